@@ -1,0 +1,117 @@
+"""Scores of learning curves, and their statistics over seeds."""
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from rpi_opt.errors import InputError
+from rpi_opt.experiments.assembly import FAILED, NOT_RUN
+
+
+def _along(curves: xr.DataArray, dim: str | None) -> str:
+    """The dimension that a curve runs along: the last, where a sweep puts it, unless given."""
+    chosen = str(curves.dims[-1]) if dim is None and curves.dims else dim
+    if chosen is None or chosen == "seed" or chosen not in curves.dims:
+        raise InputError(f"Name the curves' dimension of steps; they have {curves.dims}.")
+    return chosen
+
+
+def terminal_return(
+    curves: xr.DataArray, dim: str | None = None, *, last_fraction: float = 0.0
+) -> xr.DataArray:
+    """Return each curve's last value, or its mean over the end of training.
+
+    Parameters
+    ----------
+    curves
+        Returns, of shape ``(..., steps)``. A NaN among the points used gives NaN.
+    dim
+        The dimension of steps; by default the last.
+    last_fraction
+        Average over the points in this final share of the steps, leaving out the point where
+        the share begins. 0 takes the last point alone.
+
+    Examples
+    --------
+    >>> curve = xr.DataArray([0.0, 1, 2, 4, 8], coords={"step": [0, 10, 20, 30, 40]})
+    >>> float(terminal_return(curve)), float(terminal_return(curve, last_fraction=0.5))
+    (8.0, 6.0)
+    """
+    if not 0 <= last_fraction <= 1:
+        raise InputError(f"last_fraction must be from 0 to 1, not {last_fraction}.")
+    dim = _along(curves, dim)
+    steps = curves[dim].values
+    used = steps[-1] - steps < last_fraction * (steps[-1] - steps[0])
+    used[-1] = True
+    return curves.isel({dim: used}).mean(dim, skipna=False)
+
+
+def auc(curves: xr.DataArray, dim: str | None = None) -> xr.DataArray:
+    """Return the area under each curve, by the trapezoid rule over the coordinate of steps.
+
+    Parameters
+    ----------
+    curves
+        Returns, of shape ``(..., steps)``. A NaN gives NaN.
+    dim
+        The dimension of steps; by default the last.
+
+    Examples
+    --------
+    >>> float(auc(xr.DataArray([0.0, 2, 2], coords={"step": [0, 10, 20]})))
+    30.0
+    """
+    dim = _along(curves, dim)
+    return curves.assign_coords({dim: curves[dim]}).integrate(dim)
+
+
+def summarize(
+    runs: xr.Dataset, values: str | xr.DataArray, *, confidence: float = 0.95
+) -> xr.Dataset:
+    """Return statistics over seeds. One failed run makes its cell's statistics NaN.
+
+    Parameters
+    ----------
+    runs
+        What `sweep` returned, or a selection from it.
+    values
+        The name of one of its variables, or an array computed from them, of shape
+        ``(..., seed, ...)``.
+    confidence
+        The level of the Student t interval for the mean.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``mean``, ``std`` (of the sample), ``low`` and ``high`` (the interval), ``count`` (seeds
+        that were run) and ``failed`` (those of them that raised).
+
+    Examples
+    --------
+    >>> from rpi_opt.experiments import sweep
+    >>> runs = sweep(lambda seed: {"score": seed}, {}, seeds=5)
+    >>> summary = summarize(runs, "score")
+    >>> [round(float(summary[name]), 2) for name in ("mean", "low", "high")]
+    [2.0, 0.04, 3.96]
+    """
+    if not 0 < confidence < 1:
+        raise InputError(f"confidence must be between 0 and 1, not {confidence}.")
+    ran = runs["status"] != NOT_RUN
+    count = ran.sum("seed")
+    data = variable(runs, values)
+    mean = data.where(ran, 0).sum("seed", skipna=False) / count.where(count > 0)
+    freedom = (count - 1).where(count > 1)
+    std = (((data - mean) ** 2).where(ran, 0).sum("seed", skipna=False) / freedom) ** 0.5
+    margin = special.stdtrit(freedom, (1 + confidence) / 2) * std / np.sqrt(freedom + 1)
+    statistics = {"mean": mean, "std": std, "low": mean - margin, "high": mean + margin}
+    failed = (runs["status"] == FAILED).sum("seed")
+    return xr.Dataset({**statistics, "count": count, "failed": failed})
+
+
+def variable(runs: xr.Dataset, values: str | xr.DataArray) -> xr.DataArray:
+    """Return `values`, looked up in `runs` if it is a name."""
+    if not isinstance(values, str):
+        return values
+    if values not in runs:
+        raise InputError(f"The runs have no {values!r}; they have {', '.join(map(str, runs))}.")
+    return runs[values]
