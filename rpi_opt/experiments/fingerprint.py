@@ -25,7 +25,7 @@ from scipy import sparse
 from rpi_opt.errors import InputError
 
 _LIBRARY_FOLDERS = [
-    Path(folder).resolve()
+    Path(str(folder)).resolve()
     for folder in (
         *site.getsitepackages(),
         site.getusersitepackages(),
@@ -38,10 +38,12 @@ _PICKLE_PROTOCOL = 4
 
 def fingerprint(value: object) -> str:
     """Return a digest of `value` that is the same in every process that builds it alike."""
-    return _digest(value, ()).hex()
+    return _digest(value, (), {}).hex()
 
 
-def _digest(value: Any, ancestors: tuple[int, ...]) -> bytes:
+def _digest(value: Any, ancestors: tuple[int, ...], known: dict[int, tuple[Any, bytes]]) -> bytes:
+    if id(value) in known:
+        return known[id(value)][1]
     if id(value) in ancestors:
         return b"cycle %d" % ancestors.index(id(value))
     digest = hashlib.sha256(type(value).__qualname__.encode())
@@ -50,8 +52,11 @@ def _digest(value: Any, ancestors: tuple[int, ...]) -> bytes:
     elif type(value) in (bytes, bytearray):
         digest.update(value)
     else:
-        parts = [_digest(part, (*ancestors, id(value))) for part in _parts(value)]
+        parts = [_digest(part, (*ancestors, id(value)), known) for part in _parts(value)]
         digest.update(b"".join(sorted(parts) if type(value) in (set, frozenset) else parts))
+    if isinstance(value, FunctionType | type | ModuleType | np.ndarray):
+        # Many paths lead to these. Holding the value keeps its id from being used again.
+        known[id(value)] = (value, digest.digest())
     return digest.digest()
 
 

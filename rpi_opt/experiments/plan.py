@@ -56,7 +56,7 @@ def plan_units(
 ) -> list[Unit]:
     """List the units, every cell's first seeds first, so that a broken sweep is still balanced."""
     shared = () if callable(seeds) else _seed_list(seeds)
-    ranked = []
+    ranked: list[tuple[int, Unit]] = []
     for cell in itertools.product(*grid.values()):
         labels = dict(zip(grid, cell, strict=True))
         own = _seed_list(seeds(**labels)) if callable(seeds) else shared

@@ -1,0 +1,146 @@
+"""Metrics, tables and figures."""
+
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from markdown_it import MarkdownIt
+from scipy import stats
+
+from rpi_opt import experiments as ex
+from rpi_opt.errors import InputError
+
+STEPS = np.arange(0, 101, 10)
+
+
+def ramp(slope, width, seed):
+    if (slope, width, seed) == (2, 8, 1):
+        raise RuntimeError("diverged")
+    return {"curve": xr.DataArray(slope * STEPS + seed**2, coords={"step": STEPS})}
+
+
+@pytest.fixture(scope="module")
+def runs():
+    counts = {(1, 4): 5, (1, 8): 3, (2, 4): 0, (2, 8): 3}
+    with pytest.warns(ex.SweepWarning):
+        return ex.sweep(
+            ramp, {"slope": [1, 2], "width": [4, 8]}, lambda slope, width: counts[slope, width]
+        )
+
+
+def test_scores_of_a_line_match_their_closed_forms(runs):
+    curve = runs["curve"].sel(slope=1, width=4)
+    offsets = np.arange(5) ** 2
+    np.testing.assert_allclose(ex.auc(curve), 100**2 / 2 + 100 * offsets)
+    np.testing.assert_allclose(ex.terminal_return(curve), 100 + offsets)
+    np.testing.assert_allclose(ex.terminal_return(curve, last_fraction=0.3), 90 + offsets)
+
+
+def test_a_hole_in_a_curve_is_not_skipped():
+    curve = xr.DataArray([1.0, np.nan, 1.0], dims="step")
+    assert np.isnan(ex.auc(curve))
+    assert np.isnan(ex.terminal_return(curve, last_fraction=1))
+
+
+def test_the_interval_is_scipys(runs):
+    summary = ex.summarize(runs, ex.terminal_return(runs["curve"]), confidence=0.9)
+    cell, sample = summary.sel(slope=1, width=8), [100, 101, 104]
+    expected = stats.ttest_1samp(sample, 0).confidence_interval(0.9)
+    np.testing.assert_allclose([cell["low"], cell["high"]], expected)
+    np.testing.assert_allclose(cell["std"], np.std(sample, ddof=1))
+    assert summary["mean"].sel(slope=2).isnull().all()
+
+
+def test_the_table_shows_counts_failures_gaps_and_published_figures(runs):
+    frame = ex.table(
+        runs,
+        {"Final": ex.terminal_return(runs["curve"])},
+        rows="slope",
+        columns="width",
+        published={(1, "Final"): {8: "99 ± 1"}},
+    )
+    assert frame.columns.tolist() == ["slope", "metric", "width = 4", "width = 8"]
+    assert frame.values.tolist() == [
+        ["1", "Final", "106.0 ± 6.6 (n=5)", "101.7 ± 2.1 (n=3)"],
+        ["1", "Final, published", "", "99 ± 1"],
+        ["2", "Final", "not run", "1 of 3 failed"],
+    ]
+
+
+LABELS = ["a|b", "<b>x</b>", "*x* _y_ `z` [l](u) ~~s~~ &amp;", "back\\", "=1+1", "-1+A1", "@x"]
+
+
+def test_markdown_renders_labels_as_the_text_that_they_are():
+    text = ex.to_markdown(pd.DataFrame({"two\nlines": LABELS}))
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(text)
+    cells = [token.children for token in tokens if token.type == "inline"]
+    assert [[(part.type, part.content) for part in cell] for cell in cells] == [
+        [("text", label)] for label in ["two lines", *LABELS]
+    ]
+
+
+def test_csv_keeps_negative_scores_and_disarms_formulas():
+    frame = pd.DataFrame({"=head": ['a,"b"', "-3.5 ± 1.0 (n=4)", "-1+A1", "\t@x"]})
+    cells = [row[0] for row in csv.reader(io.StringIO(ex.to_csv(frame)))]
+    assert cells == ["'=head", 'a,"b"', "-3.5 ± 1.0 (n=4)", "'-1+A1", "'@x"]
+
+
+def test_latex_escapes_commands():
+    text = ex.to_latex(pd.DataFrame({"name": [r"\emph{a_b} & 5% #1 $"]}))
+    assert r"\textbackslash{}emph\{a\_b\} \& 5\% \#1 \$ \\" in text.splitlines()
+
+
+def test_the_suffix_chooses_the_format(tmp_path):
+    frame = pd.DataFrame({"a": ["1 ± 2"]})
+    for suffix, convert in {"md": ex.to_markdown, "csv": ex.to_csv, "tex": ex.to_latex}.items():
+        ex.write_table(frame, tmp_path / f"t.{suffix}")
+        assert (tmp_path / f"t.{suffix}").read_text("utf-8") == convert(frame) + "\n"
+
+
+def test_curves_show_the_means_and_name_the_failures(runs):
+    figure = ex.learning_curves(
+        runs, "curve", hue="slope", panels="width", estimate=runs["curve"] / 2
+    )
+    true, estimate = figure.axes[0].lines
+    np.testing.assert_allclose(true.get_xydata(), np.c_[STEPS, STEPS + 6])
+    np.testing.assert_allclose(estimate.get_ydata(), STEPS / 2 + 3)
+    assert [text.get_text() for text in figure.axes[1].texts] == ["2: 1 failed"]
+
+
+def test_a_density_has_unit_area_and_the_samples_mean(runs):
+    scores = ex.terminal_return(runs["curve"])
+    mean, density = ex.densities(runs, scores, hue="slope", panels="width").axes[0].lines
+    x, y = density.get_data()
+    assert mean.get_xdata()[0] == pytest.approx(106)
+    assert np.trapezoid(y, x) == pytest.approx(1, abs=3e-3)
+    assert np.trapezoid(x * y, x) == pytest.approx(106, rel=3e-3)
+
+
+def test_equal_scores_and_odd_labels_can_be_drawn(tmp_path):
+    runs = ex.sweep(lambda name, seed: {"score": 1.0}, {"name": [r"$\nope$", "_low"]}, 3)
+    figure = ex.densities(runs, "score", hue="name")
+    ex.save_figure(figure, tmp_path / "figure.png")
+    assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
+    assert len(figure.legends[0].texts) == 3
+    with pytest.raises(InputError, match=r"use \.png"):
+        ex.save_figure(figure, tmp_path / "figure.doc")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda runs: ex.summarize(runs, "curv"), "no 'curv'; they have curve"),
+        (lambda runs: ex.summarize(runs, "curve", confidence=95), "confidence must be"),
+        (lambda runs: ex.auc(runs["cpu_seconds"]), "dimension of steps"),
+        (lambda runs: ex.terminal_return(runs["curve"], last_fraction=10), "last_fraction"),
+        (lambda runs: ex.table(runs, {"C": "curve"}, rows="slope"), "Select or reduce"),
+        (lambda runs: ex.learning_curves(runs, "curve", hue="slope"), "needs values over"),
+        (lambda runs: ex.write_table(pd.DataFrame(), "t.xlsx"), r"use one of \.md"),
+    ],
+)
+def test_bad_arguments_are_named(runs, call, message):
+    with pytest.raises(InputError, match=message):
+        call(runs)
