@@ -1,0 +1,69 @@
+"""Array types, and the one place where a caller's numbers become arrays."""
+
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from rpi_opt.errors import InputError
+
+Floats: TypeAlias = NDArray[Any]
+Ints: TypeAlias = NDArray[Any]
+Mask: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a two-dimensional ndarray or a scipy.sparse.csr_array
+
+EPS = float(np.finfo(float).eps)
+
+
+def as_floats(data: Any, name: str, error: type[InputError] = InputError) -> Matrix:
+    """`data` in double precision, as a CSR array if it is sparse. It may share memory."""
+    try:
+        if np.iscomplexobj(data):
+            raise TypeError("it holds complex numbers")
+        if sparse.issparse(data):
+            return sparse.csr_array(data, dtype=float)
+        return np.asarray(data, dtype=float)
+    except (TypeError, ValueError) as cause:
+        raise error(f"{name} must be a rectangular array of real numbers: {cause}") from None
+
+
+def dense(matrix: Matrix) -> Floats:
+    """`matrix` as an ndarray."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def largest(values: Floats) -> float:
+    """The largest magnitude in `values`, or 0 if there are none."""
+    return float(max(values.max(initial=0.0), -values.min(initial=0.0)))
+
+
+def freeze(*arrays: Matrix | None) -> None:
+    """Make dense and sparse arrays read-only."""
+    for array in arrays:
+        if sparse.issparse(array):
+            freeze(array.data, array.indices, array.indptr)  # type: ignore[union-attr]
+        elif array is not None:
+            array.flags.writeable = False
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    """`value` as a whole number of at least `least`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def check_number(value: Any, name: str, low: float = -np.inf, high: float = np.inf) -> float:
+    """`value` as a number from `low` to `high`."""
+    if not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+    return float(value)
+
+
+def check_positive(value: Any, name: str) -> float:
+    """`value` as a number above 0."""
+    if not isinstance(value, Real) or not float(value) > 0:
+        raise InputError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)

@@ -1,0 +1,1 @@
+"""The `rpi-opt` command. It parses, calls the library and prints."""

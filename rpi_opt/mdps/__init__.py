@@ -1,0 +1,25 @@
+"""Finite MDPs: the model, the ways in and out, and a catalogue."""
+
+from rpi_opt.mdps.catalogue import (
+    CATALOGUE,
+    chain_walk,
+    controlled_queue,
+    forest,
+    garnet,
+    grid_world,
+    inventory,
+    machine_replacement,
+)
+from rpi_opt.mdps.model import FiniteMDP
+
+__all__ = [
+    "CATALOGUE",
+    "FiniteMDP",
+    "chain_walk",
+    "controlled_queue",
+    "forest",
+    "garnet",
+    "grid_world",
+    "inventory",
+    "machine_replacement",
+]

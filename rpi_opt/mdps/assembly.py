@@ -1,0 +1,254 @@
+"""Validating a model, once, and putting it in pair form. Every way in comes through here."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rpi_opt.arrays import EPS, Floats, Ints, Mask, Matrix, as_floats
+from rpi_opt.errors import ModelError
+from rpi_opt.mdps.labels import Labels, show
+from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.outcomes import Outcomes
+from rpi_opt.mdps.pairs import PairModel, Transitions, row_widths
+
+# A probability typed to six places, or held as float32, is off by less than this.
+TYPED_ERROR = 1e-6
+# However long the row, more than this is a missing outcome and not rounding.
+MAX_SUM_ERROR = 1e-4
+# What 1 - p - q can leave in place of 0.
+NEGATIVE_NOISE = -1e-12
+# Below this share of non-zeros, CSR products beat dense ones.
+SPARSE_DENSITY = 0.05
+# Rewards are summed over long horizons and squared inside solvers, which must not overflow.
+MAX_REWARD = 1e100
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Unchecked pairs, in any order, with costs already negated."""
+
+    labels: Labels
+    rewards: Floats
+    matrix: Matrix
+    """(K, S) rows of transition probabilities."""
+    index: Ints | None = None
+    """Each pair's row. None if pair i has row i."""
+    ending: Floats | None = None
+    """(K,) chance that the episode ends."""
+    outcomes: Outcomes | None = None
+    shares_rows: bool = False
+    """Whether to keep `index`, as a post-decision model does."""
+
+
+def check_discount(discount: Any) -> float:
+    """The discount as a float from 0 to 1."""
+    if not isinstance(discount, Real) or not 0 <= float(discount) <= 1:
+        raise ModelError(f"The discount must be a number from 0 to 1, not {discount!r}.")
+    return float(discount)
+
+
+def assemble(
+    draft: Draft, discount: Any, minimise: bool, terminal: Any, initial: Any
+) -> tuple[PairModel, Labels, Outcomes | None]:
+    """Check a draft, drop its barred pairs, sort the rest and normalise their rows."""
+    discount = check_discount(discount)
+    check_size(len(draft.rewards), draft.matrix.size)
+    if 0 in draft.labels.shape:
+        raise ModelError("The model needs at least one state and one action.")
+    is_terminal = _terminal_mask(terminal, draft.labels)
+    source, labels = _order_pairs(draft, is_terminal)
+    live = ~is_terminal[labels.state]
+
+    rewards = np.zeros(len(source))
+    rewards[live] = draft.rewards[source[live]]
+    rows = np.full(len(source), -1)
+    rows[live] = source[live] if draft.index is None else draft.index[source[live]]
+    transitions, sums = _checked_transitions(draft, rows, labels)
+    if not (fine := np.abs(rewards) <= MAX_REWARD).all():
+        pair = fine.argmin()
+        kind, value = ("cost", -rewards[pair]) if minimise else ("reward", rewards[pair])
+        raise ModelError(
+            f"The {kind} at {labels.place(pair)} is {value}: it must be a number within "
+            f"±{MAX_REWARD:g}, or {'inf' if minimise else '-inf'} to bar the action."
+        )
+
+    outcomes = None
+    if draft.outcomes is not None:
+        outcomes = _kept_outcomes(draft.outcomes, source, live, len(draft.rewards), sums)
+        rewards /= sums
+    start = _initial_distribution(initial, labels, is_terminal)
+    model = PairModel(
+        labels.state, labels.action, rewards, transitions, discount, is_terminal, start
+    )
+    return model, labels, outcomes
+
+
+def _order_pairs(draft: Draft, terminal: Mask) -> tuple[Ints, Labels]:
+    """Each final pair's place in the draft, or -1 for one added to a terminal state."""
+    labels = draft.labels
+    n_states, n_actions = labels.shape
+    keys = labels.state.astype(np.int64) * n_actions + labels.action
+    source = np.arange(len(keys))
+    if not (keys[1:] > keys[:-1]).all():
+        source = np.argsort(keys, kind="stable")
+        if (repeated := np.diff(keys[source]) == 0).any():
+            raise ModelError(f"The pair {labels.place(source[repeated.argmax()])} is listed twice.")
+    source = source[draft.rewards[source] != -np.inf]
+    keys = keys[source]
+    idle = np.bincount(labels.state[source], minlength=n_states) == 0
+    if (stuck := np.flatnonzero(idle & ~terminal)).size:
+        raise ModelError(
+            f"There is no feasible action in {labels.name_states(stuck)}. Give each an action, "
+            "or declare it terminal."
+        )
+    added = np.flatnonzero(idle) * n_actions
+    places = keys.searchsorted(added)
+    state, action = np.divmod(np.insert(keys, places, added), n_actions)
+    return np.insert(source, places, -1), replace(labels, state=state, action=action)
+
+
+def _checked_transitions(draft: Draft, rows: Ints, labels: Labels) -> tuple[Transitions, Floats]:
+    """Normalised copies of these rows (-1 is an empty one), and what each pair's summed to."""
+    index = None
+    if draft.shares_rows:
+        used = np.flatnonzero(np.bincount(rows + 1))
+        index, rows = used.searchsorted(rows + 1), used - 1
+    empty = rows < 0
+    matrix = _copy_rows(draft.matrix, rows, empty)
+    ending = empty.astype(float)
+    if draft.ending is not None:
+        ending[~empty] = draft.ending[rows[~empty]]
+
+    def place(row: Any) -> str:
+        return labels.place(row if index is None else np.argmax(index == row))
+
+    entries = matrix.data if sparse.issparse(matrix) else matrix
+    if not (lowest := entries.min(initial=0.0)) >= NEGATIVE_NOISE:
+        cells = sparse.coo_array(matrix)
+        bad = np.argmin(cells.data >= NEGATIVE_NOISE)
+        raise ModelError(
+            f"The probability of next state {show(labels.states[cells.col[bad]])} at "
+            f"{place(cells.row[bad])} is {cells.data[bad]:g}: it must be from 0 to 1."
+        )
+    if lowest < 0:
+        entries.clip(min=0.0, out=entries)
+    if sparse.issparse(matrix):
+        matrix.eliminate_zeros()
+
+    widths = row_widths(matrix)
+    sums = matrix @ np.ones(matrix.shape[1]) + ending
+    divisors = normalising_divisors(sums, widths + 1)
+    if (wrong := np.isnan(divisors)).any():
+        row = wrong.argmax()
+        raise ModelError(f"The probabilities at {place(row)} sum to {sums[row]:.10g}, not 1.")
+    if (divisors != 1).any():
+        ending /= divisors
+        if sparse.issparse(matrix):
+            matrix.data /= np.repeat(divisors, widths)
+        else:
+            matrix /= divisors[:, None]
+    if not sparse.issparse(matrix) and widths.sum() < SPARSE_DENSITY * matrix.size:
+        matrix = sparse.csr_array(matrix)
+    transitions = Transitions(matrix, ending, index)
+    return transitions, transitions.per_pair(divisors)
+
+
+def normalising_divisors(sums: Any, terms: Any) -> Any:
+    """What to divide each distribution by: NaN if its sum is too far from 1 to be rounding.
+
+    A sum that is 1 to machine precision gives exactly 1, so normalising twice changes nothing.
+    """
+    error = np.abs(sums - 1)
+    allowed = np.minimum((terms + 1) * TYPED_ERROR, MAX_SUM_ERROR)
+    return np.where(error <= 2 * terms * EPS, 1.0, np.where(error <= allowed, sums, np.nan))
+
+
+def _copy_rows(source: Matrix, rows: Ints, empty: Mask) -> Matrix:
+    if not sparse.issparse(source):
+        matrix = source[rows] if len(source) else np.zeros((len(rows), source.shape[1]))
+        matrix[empty] = 0.0
+        return np.ascontiguousarray(matrix)
+    taken = source[rows[~empty]]
+    widths = np.zeros(len(rows) + 1, dtype=np.int32)
+    widths[1:][~empty] = np.diff(taken.indptr)
+    # Within the size limits 32-bit indices suffice, and they make products a quarter faster.
+    matrix = sparse.csr_array(
+        (taken.data, taken.indices.astype(np.int32, copy=False), widths.cumsum(dtype=np.int32)),
+        shape=(len(rows), source.shape[1]),
+    )
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _kept_outcomes(
+    outcomes: Outcomes, source: Ints, live: Mask, n_drafted: int, sums: Floats
+) -> Outcomes:
+    final = np.full(n_drafted, -1)
+    final[source[live]] = np.flatnonzero(live)
+    pair = final[outcomes.pair]
+    kept = np.flatnonzero((pair >= 0) & (outcomes.probability > 0))
+    kept = kept[np.argsort(pair[kept], kind="stable")]
+    return Outcomes(
+        pair[kept],
+        outcomes.next_state[kept],
+        outcomes.probability[kept] / sums[pair[kept]],
+        outcomes.reward[kept],
+        outcomes.ends[kept],
+    )
+
+
+def _is_state(value: Any, labels: Labels) -> bool:
+    try:
+        return isinstance(value, Hashable) and value in labels.states
+    except TypeError:  # a tuple that holds a list
+        return False
+
+
+def _terminal_mask(terminal: Any, labels: Labels) -> Mask:
+    mask = np.zeros(len(labels.states), dtype=bool)
+    if terminal is None:
+        return mask
+    if _is_state(terminal, labels) or isinstance(terminal, str) or not np.iterable(terminal):
+        terminal = [terminal]
+    items = labels.align(terminal, "terminal")
+    items = items if isinstance(items, np.ndarray) else list(items)
+    if len(items) and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != len(mask):
+            raise ModelError(f"The terminal mask has {len(items)} entries for {len(mask)} states.")
+        return np.array(items, dtype=bool)
+    found = labels.find_states(items, "terminal")
+    if len(found) == len(mask) > len(np.unique(found)):
+        raise ModelError("terminal repeats a state. List state labels, or give a boolean mask.")
+    mask[found] = True
+    return mask
+
+
+def _initial_distribution(initial: Any, labels: Labels, terminal: Mask) -> Floats:
+    if initial is None:
+        starts = terminal if terminal.all() else ~terminal
+        return starts / starts.sum()
+    if _is_state(initial, labels) or isinstance(initial, str) or not isinstance(initial, Iterable):
+        initial = {initial: 1.0}
+    if isinstance(initial, Mapping):
+        chances = np.zeros(len(terminal))
+        given = as_floats(list(initial.values()), "initial", ModelError)
+        chances[labels.find_states(initial, "initial")] = given
+    else:
+        chances = as_floats(labels.align(initial, "initial"), "initial", ModelError)
+    if chances.shape != terminal.shape:
+        raise ModelError(
+            f"initial must be a state, a mapping from states to probabilities, or an array of "
+            f"shape {terminal.shape}, not {chances.shape}."
+        )
+    if not (valid := chances >= 0).all():
+        state = valid.argmin()
+        raise ModelError(f"initial is {chances[state]} at state {show(labels.states[state])}.")
+    if np.isnan(divisor := normalising_divisors(chances.sum(), len(chances))):
+        raise ModelError(f"The initial probabilities sum to {chances.sum():.10g}, not 1.")
+    return chances / divisor

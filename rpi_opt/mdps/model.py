@@ -1,0 +1,322 @@
+"""`FiniteMDP`: a validated, immutable, labelled model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+from rpi_opt.errors import InputError, ModelError
+from rpi_opt.mdps import layouts
+from rpi_opt.mdps.assembly import Draft, assemble, check_discount, normalising_divisors
+from rpi_opt.mdps.graph import endless_states
+from rpi_opt.mdps.labels import Labels, show
+from rpi_opt.mdps.outcomes import Outcomes
+from rpi_opt.mdps.pairs import PairModel, Policy
+
+if TYPE_CHECKING:
+    import gymnasium
+
+Names = Iterable[Hashable] | None
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class FiniteMDP:
+    """A Markov decision process with S states and A actions.
+
+    Parameters
+    ----------
+    transitions : (S, A, S) array, or (S * A, S) dense or sparse with row ``s * A + a``
+        The probability of each next state. Rows that miss 1 by rounding are normalised.
+    rewards, costs : (S, A), (S,), or shaped like `transitions`
+        Give one of the two. Costs are minimised, and every answer comes back as a cost.
+        A reward of ``-inf``, or a cost of ``inf``, bars the action.
+    discount : float
+        From 0 to 1. Only `solve` and `evaluate` take 1.
+    feasible : (S, A) booleans, optional
+        The actions allowed in each state. The data of other pairs are ignored.
+    states, actions : sequences of hashable labels, optional
+    terminal : state labels or (S,) booleans, optional
+        States where the episode is over. Their value is 0, and their own data are ignored.
+    initial : a state, a mapping from states to probabilities, or (S,) array, optional
+        Where episodes start, which weights reported returns. Uniform over the states that are
+        not terminal by default.
+
+    Examples
+    --------
+    >>> mdp = FiniteMDP([[[1, 0], [0, 1]], [[0, 1], [0, 1]]], [[1, 0], [2, 2]], discount=0.5)
+    >>> mdp.evaluate([1, 0]).values
+    array([2., 4.])
+    """
+
+    pairs: PairModel
+    """The arrays that solvers work on. Costs are negated there."""
+    labels: Labels
+    minimise: bool
+    """Whether the model was given in costs."""
+    stored_outcomes: Outcomes | None
+    """Each outcome's own reward, if the model was given that way."""
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any = None,
+        discount: float | None = None,
+        *,
+        costs: Any = None,
+        feasible: Any = None,
+        states: Names = None,
+        actions: Names = None,
+        terminal: Any = None,
+        initial: Any = None,
+    ) -> None:
+        paid = layouts.signed_rewards(rewards, costs)
+        draft = layouts.from_arrays(transitions, paid, feasible, states, actions)
+        built = self.from_draft(draft, discount, costs is not None, terminal, initial)
+        vars(self).update(vars(built))
+
+    @classmethod
+    def from_draft(
+        cls, draft: Draft, discount: Any, minimise: bool, terminal: Any = None, initial: Any = None
+    ) -> FiniteMDP:
+        """Validate a draft of pairs. Every constructor and reader ends here."""
+        pairs, labels, outcomes = assemble(draft, discount, minimise, terminal, initial)
+        mdp = object.__new__(cls)
+        vars(mdp).update(pairs=pairs, labels=labels, minimise=minimise, stored_outcomes=outcomes)
+        return mdp
+
+    @classmethod
+    def from_pairs(
+        cls,
+        state_indices: Any,
+        action_indices: Any,
+        transitions: Any,
+        rewards: Any = None,
+        discount: float | None = None,
+        *,
+        costs: Any = None,
+        states: Names = None,
+        actions: Names = None,
+        terminal: Any = None,
+        initial: Any = None,
+    ) -> FiniteMDP:
+        """A model from its n feasible pairs, in any order.
+
+        The indices and the rewards are (n,), and `transitions` is (n, S), dense or sparse.
+
+        >>> FiniteMDP.from_pairs([0, 0, 1], [0, 1, 0], [[1, 0], [0, 1], [0, 1]], [5, 9, -1], 0.9)
+        FiniteMDP(2 states, 2 actions, 3 pairs, rewards, discount 0.9)
+        """
+        paid = layouts.signed_rewards(rewards, costs)
+        draft = layouts.from_pairs(
+            state_indices, action_indices, transitions, paid, states, actions
+        )
+        return cls.from_draft(draft, discount, costs is not None, terminal, initial)
+
+    @classmethod
+    def from_post_decision(
+        cls,
+        post_state: Any,
+        transitions: Any,
+        rewards: Any = None,
+        discount: float | None = None,
+        *,
+        costs: Any = None,
+        feasible: Any = None,
+        states: Names = None,
+        actions: Names = None,
+        terminal: Any = None,
+        initial: Any = None,
+    ) -> FiniteMDP:
+        """A model whose actions lead for certain to one of K points, from which chance moves.
+
+        `post_state` is (S, A) integers below K, and `transitions` is (K, S). The product is never
+        formed, so a sweep costs S·A + K·S and not S·A·S.
+
+        >>> FiniteMDP.from_post_decision([[0, 1], [1, 1]], [[1, 0], [0.5, 0.5]], [0, 1], 0.9)
+        FiniteMDP(2 states, 2 actions, 4 pairs, rewards, discount 0.9)
+        """
+        paid = layouts.signed_rewards(rewards, costs)
+        draft = layouts.from_post_decision(post_state, transitions, paid, feasible, states, actions)
+        return cls.from_draft(draft, discount, costs is not None, terminal, initial)
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        state_indices: Any,
+        action_indices: Any,
+        next_state_indices: Any,
+        probabilities: Any,
+        rewards: Any = None,
+        discount: float | None = None,
+        *,
+        costs: Any = None,
+        ends: Any = None,
+        states: Any = None,
+        actions: Any = None,
+        terminal: Any = None,
+        initial: Any = None,
+    ) -> FiniteMDP:
+        """A model from equally long arrays with one entry for each outcome, in any order.
+
+        `ends` marks the outcomes that end the episode. A pair may repeat a next state.
+
+        >>> FiniteMDP.from_outcomes([0, 0], [0, 0], [0, 0], [0.5, 0.5], [1, 0], 1, ends=[0, 1])
+        FiniteMDP(1 states, 1 actions, 1 pairs, rewards, discount 1)
+        """
+        paid = layouts.signed_rewards(rewards, costs)
+        indices = state_indices, action_indices, next_state_indices
+        draft = layouts.from_outcomes(*indices, probabilities, paid, ends, states, actions)
+        return cls.from_draft(draft, discount, costs is not None, terminal, initial)
+
+    # CONVERTERS
+
+    @property
+    def states(self) -> pd.Index:
+        return self.labels.states
+
+    @property
+    def actions(self) -> pd.Index:
+        return self.labels.actions
+
+    @property
+    def n_states(self) -> int:
+        return len(self.states)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.actions)
+
+    @property
+    def n_pairs(self) -> int:
+        """How many pairs are feasible. Vectors over them run by state, then by action."""
+        return self.pairs.n_pairs
+
+    @property
+    def discount(self) -> float:
+        return self.pairs.discount
+
+    @property
+    def sign(self) -> float:
+        """-1 for a cost model, else 1: the factor between the user's numbers and `pairs`."""
+        return -1.0 if self.minimise else 1.0
+
+    @property
+    def rewards(self) -> xr.DataArray:
+        """(S, A) expected rewards, NaN on infeasible pairs. For a cost model, minus the costs."""
+        return self.labels.over_pairs(self.pairs.rewards, "rewards")
+
+    @property
+    def costs(self) -> xr.DataArray:
+        """(S, A) expected costs, which are minus the rewards."""
+        return self.labels.over_pairs(0.0 - self.pairs.rewards, "costs")
+
+    @property
+    def transitions(self) -> sparse.csr_array:
+        """(n_pairs, S) a sparse copy. What a row lacks of 1 is the chance that the episode ends."""
+        transitions = self.pairs.transitions
+        return transitions.per_pair(sparse.csr_array(transitions.matrix, copy=True))
+
+    @property
+    def feasible(self) -> xr.DataArray:
+        """(S, A) booleans."""
+        return self.labels.over_pairs(np.ones(self.n_pairs, dtype=bool), "feasible", fill=False)
+
+    @property
+    def terminal(self) -> xr.DataArray:
+        """(S,) booleans."""
+        return self.labels.over_states(self.pairs.terminal, "terminal")
+
+    @property
+    def initial(self) -> xr.DataArray:
+        """(S,) the distribution of the first state."""
+        return self.labels.over_states(self.pairs.initial, "initial")
+
+    def outcomes(self) -> Outcomes:
+        """Everything that can follow each pair, with its probability and reward."""
+        return self.stored_outcomes or Outcomes.expected(self.pairs)
+
+    def with_discount(self, discount: float) -> FiniteMDP:
+        """The same model at another discount."""
+        mdp = object.__new__(type(self))
+        vars(mdp).update(vars(self), pairs=replace(self.pairs, discount=check_discount(discount)))
+        return mdp
+
+    def bellman(self, q_values: Any, policy: Any = None) -> xr.DataArray:
+        """Apply a policy's Bellman operator to (S, A) `q_values`, or without one the optimal."""
+        chosen = None if policy is None else self.read_policy(policy)
+        updated = self.pairs.bellman(self.read_q_values(q_values), chosen)
+        return self.labels.over_pairs(self.signed(updated), "q_values")
+
+    def greedy(self, q_values: Any) -> xr.DataArray:
+        """(S,) the first best action in each state, by its label."""
+        best = self.pairs.greedy(self.read_q_values(q_values))
+        return self.labels.over_states(self.labels.chosen(best.pairs), "policy")
+
+    def evaluate(self, policy: Any) -> xr.DataArray:
+        """(S,) the exact value of a policy.
+
+        `policy` is (S,) action labels, a mapping from states to actions, or (S, A) probabilities.
+        """
+        model, chosen = self.pairs, self.read_policy(policy)
+        if model.discount < 1:
+            return self.labels.over_states(self.signed(model.evaluate(chosen)), "values")
+        endless = endless_states(model, chosen)
+        paying = endless & (model.average(np.abs(model.rewards), chosen) > 0)
+        if paying.any():
+            raise ModelError(
+                "At discount 1 this policy's total has no finite limit: it returns for ever to "
+                f"{self.labels.name_states(np.flatnonzero(paying))}, where the pay is not 0."
+            )
+        chain = sparse.diags_array(1.0 - endless) @ model.chain(chosen)
+        solver = replace(model.solver(), stochastic=False)
+        values = solver.solve(chain, model.average(model.rewards, chosen))
+        return self.labels.over_states(self.signed(values), "values")
+
+    def signed(self, values: Any) -> Any:
+        """Turn rewards into the user's units, or back."""
+        return 0.0 - values if self.minimise else values
+
+    def read_q_values(self, q_values: Any, name: str = "q_values") -> Any:
+        """A user's Q table as rewards over the pairs. Terminal states are worth 0."""
+        return self.signed(self.labels.pair_vector(q_values, name, self.pairs.live))
+
+    def read_policy(self, policy: Any, name: str = "policy") -> Policy:
+        """A user's policy, in any form that `evaluate` takes."""
+        labels, model = self.labels, self.pairs
+        policy = labels.align(policy, name)
+        if isinstance(policy, str) or not np.iterable(policy):
+            raise InputError(f"{name} must give an action for each state, not {policy!r}.")
+        if isinstance(policy, Mapping) or not self._is_table(policy):
+            return Policy(labels.find_pairs(policy, name, ~model.terminal))
+        chances = labels.pair_vector(policy, name, model.live)
+        if chances.min() < 0:
+            raise InputError(f"{name} is negative at {labels.place(chances.argmin())}.")
+        chances[model.by_state.start[:-1][model.terminal]] = 1.0
+        sums = model.by_state.sum(chances)
+        divisors = normalising_divisors(sums, model.by_state.sizes)
+        if (wrong := np.isnan(divisors)).any():
+            state = wrong.argmax()
+            raise InputError(
+                f"{name}'s probabilities of the feasible actions in state "
+                f"{show(self.states[state])} sum to {sums[state]:.10g}, not 1."
+            )
+        return model.stochastic(chances / divisors[model.state])
+
+    def _is_table(self, policy: Any) -> bool:
+        if hasattr(policy, "ndim"):
+            return bool(policy.ndim > 1)
+        first = next(iter(policy), None)
+        is_row = isinstance(first, tuple) and first not in self.actions
+        return is_row or isinstance(first, list | np.ndarray)
+
+    def __repr__(self) -> str:
+        return (
+            f"FiniteMDP({self.n_states:,} states, {self.n_actions:,} actions, {self.n_pairs:,} "
+            f"pairs, {'costs' if self.minimise else 'rewards'}, discount {self.discount:.15g})"
+        )

@@ -1,0 +1,1 @@
+"""Exact methods, RPI and its variants, baselines and certificates."""

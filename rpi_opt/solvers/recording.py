@@ -1,0 +1,133 @@
+"""Turning the iterates of any algorithm into a `Result`, with its history and certificate."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from rpi_opt.arrays import Floats
+from rpi_opt.features.matrix import FeatureMatrix
+from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.pairs import Policy
+from rpi_opt.results import Result
+from rpi_opt.solvers.certificates import Bounds, bound_policy
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A member of the class, in rewards."""
+
+    values: Floats
+    """(n,)"""
+    weights: Floats
+    """On the user's d features, then on any grown ones, and last on the constant."""
+
+
+class Recorder:
+    """Collects one row of history for each iterate. It takes rewards, and restores costs."""
+
+    bounds: Bounds
+    """The certificate of the latest row."""
+
+    def __init__(self, mdp: FiniteMDP, features: FeatureMatrix, true_return: bool = True) -> None:
+        self.mdp, self.features = mdp, features
+        self.rows: list[dict[str, Any]] = []
+        self._solver = mdp.pairs.solver() if true_return else None
+        self._iterates: list[tuple[Floats, Policy]] = []
+        self._values = np.zeros(0)
+        self._clock = time.perf_counter()
+
+    def add(
+        self,
+        estimate: Estimate,
+        policy: Policy,
+        solver: str = "",
+        step: str = "evaluate",
+        sweeps: int = 0,
+        upper: Floats | None = None,
+        **extras: float,
+    ) -> None:
+        """Record f_k and the policy chosen from it.
+
+        `upper` is a further checked (S,) bound on the optimum. `extras` become variables of the
+        history, as they are, and NaN in rows without them.
+        """
+        mdp, model, f = self.mdp, self.mdp.pairs, estimate.values
+        seconds = time.perf_counter() - self._clock
+        step = step if self.rows else "start"
+        previous = self._iterates[-1][1] if self.rows else policy
+        evaluated = previous if step == "evaluate" else policy
+        values = model.average(f, policy)
+        bounds = bound_policy(model, values, policy)
+        if upper is not None:
+            bounds = Bounds(bounds.lower, np.minimum(bounds.upper, upper))
+        if self._solver is None:
+            true_return = np.nan
+        elif self.rows and policy.same_as(previous):
+            true_return = self.rows[-1]["true_return"]
+        else:
+            true_return = mdp.signed(model.initial @ model.evaluate(policy, self._solver))
+        lower, top = sorted(mdp.signed(model.initial @ b) for b in (bounds.lower, bounds.upper))
+        row = {
+            "estimate": mdp.signed(model.initial @ values),
+            "true_return": true_return,
+            "lower": lower,
+            "upper": top,
+            "gap": bounds.gap,
+            "bellman_violation": (f - model.bellman(f, evaluated)).max(initial=0.0),
+            "monotone_violation": (self._values - f).max(initial=0.0) if self.rows else 0.0,
+            "step": step,
+            "solver": solver,
+            "seconds": seconds,
+            "sweeps": sweeps,
+            **extras,
+        }
+        self._iterates.append((estimate.weights, policy))
+        self.rows.append(row)
+        self.bounds, self._values, self._clock = bounds, f, time.perf_counter()
+
+    def result(
+        self, algorithm: str, settings: dict[str, Any], stop_reason: str, message: str, **more: Any
+    ) -> Result:
+        """The run, ending at the latest row. `more` fills the optional fields of `Result`."""
+        mdp = self.mdp
+        return Result(
+            mdp=mdp,
+            features=self.features,
+            algorithm=algorithm,
+            settings=settings,
+            pair_values=mdp.signed(self._values),
+            certificate=self.bounds.labelled(mdp, self._iterates[-1][1]),
+            history=self._history(),
+            stop_reason=stop_reason,
+            message=message,
+            **more,
+        )
+
+    def _history(self) -> xr.Dataset:
+        mdp, given = self.mdp, self.features.shape[1]
+        weights = np.zeros((len(self.rows), len(self._iterates[-1][0])))
+        for row, (own, _) in zip(weights, self._iterates, strict=True):
+            row[: len(own) - 1], row[-1] = mdp.signed(own[:-1]), mdp.signed(own[-1])
+        policies = [policy for _, policy in self._iterates]
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        data: dict[str, Any] = {
+            name: ("iteration", np.array([row.get(name, np.nan) for row in self.rows]))
+            for name in names
+        }
+        data["weights"] = ("iteration", "feature"), weights[:, :given]
+        data["intercept"] = "iteration", weights[:, -1]
+        if weights.shape[1] > given + 1:
+            data["grown_weights"] = ("iteration", "grown_feature"), weights[:, given:-1]
+        chosen = mdp.labels.chosen(np.array([policy.pairs for policy in policies]))
+        data["policy"] = ("iteration", "state"), chosen
+        coords = {"iteration": np.arange(len(self.rows)), "state": mdp.states}
+        mixed = {k: p.probabilities for k, p in enumerate(policies) if p.probabilities is not None}
+        if mixed:
+            data["probabilities"] = ("stochastic_iteration", "pair"), np.array([*mixed.values()])
+            coords["stochastic_iteration"] = np.array([*mixed])
+        return xr.Dataset(data, coords)
