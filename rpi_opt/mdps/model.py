@@ -176,6 +176,32 @@ class FiniteMDP:
 
     # CONVERTERS
 
+    def to_gymnasium(
+        self, max_steps: int | None = None, on_infeasible: str = "replace"
+    ) -> gymnasium.Env:
+        """A simulator whose observations and actions are positions in `states` and `actions`.
+
+        Each outcome pays its own reward, or minus its cost. ``info["action_mask"]`` marks the
+        feasible actions, and ``reset(options={"state": label})`` picks the start.
+
+        Parameters
+        ----------
+        max_steps : int, optional
+            Truncate episodes at this length.
+        on_infeasible : "replace" or "raise"
+            "replace" takes the state's first feasible action instead and sets
+            ``info["infeasible"]``, so an agent that ignores the mask meets the same optimum.
+
+        Examples
+        --------
+        >>> env = FiniteMDP([[[0, 1]], [[1, 0]]], [3, 4], 0.9, initial=0).to_gymnasium()
+        >>> env.reset(seed=0)[0], env.step(0)[:3]
+        (0, (1, 3.0, False))
+        """
+        from rpi_opt.mdps.environment import MDPEnv
+
+        return MDPEnv(self, max_steps, on_infeasible)
+
     @property
     def states(self) -> pd.Index:
         return self.labels.states
@@ -314,6 +340,10 @@ class FiniteMDP:
         first = next(iter(policy), None)
         is_row = isinstance(first, tuple) and first not in self.actions
         return is_row or isinstance(first, list | np.ndarray)
+
+    def __deepcopy__(self, memo: Any) -> FiniteMDP:
+        # It is immutable, and every Gymnasium wrapper deep-copies the spec that holds it.
+        return self
 
     def __repr__(self) -> str:
         return (
