@@ -1,0 +1,125 @@
+"""Answers on disk, with their model and features, so that a file alone can be verified."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from rpi_opt.errors import InputError
+from rpi_opt.features.matrix import FeatureMatrix
+from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.files.containers import FilePath, read_netcdf, reading, write_netcdf
+from rpi_opt.mdps.files.packing import pack_matrix, pack_mdp, positions, unpack_matrix, unpack_mdp
+from rpi_opt.mdps.labels import as_index
+from rpi_opt.results.records import Answer, Certificate, Result, Solution
+
+# The variables of the history carry this prefix, as it has its own policy and bounds.
+HISTORY = "history_"
+RUN_TEXTS = ("algorithm", "stop_reason", "message")
+RUN_ARRAYS = {
+    "pair_values": ("pair",),
+    "grown_features": ("pair", "grown_column"),
+    "norm_weights": ("pair",),
+}
+
+
+def write_result(answer: Answer, path: FilePath) -> None:
+    """Write a `Solution` or a `Result` as netCDF. This is what their `save` method calls."""
+    if not isinstance(answer, Solution | Result):
+        raise InputError(f"Only a Solution or a Result can be saved, not {type(answer).__name__}.")
+    certificate = answer.certificate
+    variables = {
+        "lower": ("state", certificate.lower.values),
+        "upper": ("state", certificate.upper.values),
+        "policy": _pack_policy(answer.mdp, answer.policy),
+    }
+    attrs: dict[str, Any]
+    if isinstance(answer, Solution):
+        variables["values"] = "state", answer.values.values
+        attrs = {name: getattr(answer, name) for name in ("error_bound", "method", "iterations")}
+        attrs["holds"] = "solution"
+    else:
+        variables |= _pack_run(answer)
+        attrs = {name: getattr(answer, name) for name in RUN_TEXTS}
+        settings = json.dumps(dict(answer.settings), default=lambda number: number.tolist())
+        attrs |= {"holds": "result", "settings": settings, "n_features": answer.features.shape[1]}
+    write_netcdf(pack_mdp(answer.mdp).assign(variables).assign_attrs(attrs), path)
+
+
+def read_result(path: FilePath) -> Solution | Result:
+    """Read an answer that was saved with its `save` method.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    Solution or Result
+        Whichever was saved, with its model as `mdp`. Constraints, being code, are not restored.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import rpi_opt as ro
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ro.solve(ro.mdps.forest()).save(f"{folder}/forest.nc")
+    ...     read_result(f"{folder}/forest.nc").values.values.round(3)
+    array([26.244, 29.484, 33.484])
+    """
+    with reading(path, "a result in netCDF"):
+        data = read_netcdf(path)
+        if "holds" not in data.attrs:
+            raise InputError("The file holds a model and no result. Read it with read_mdp.")
+        mdp, attrs = unpack_mdp(data), data.attrs
+        lower, upper = (mdp.labels.over_states(data[n].values, n) for n in ("lower", "upper"))
+        policy = mdp.labels.over_states(_unpack_policy(mdp, data["policy"]), "policy")
+        certificate = Certificate(lower, upper, policy)
+        if attrs["holds"] == "solution":
+            values = mdp.labels.over_states(data["values"].values, "values")
+            summary = float(attrs["error_bound"]), attrs["method"], int(attrs["iterations"])
+            return Solution(mdp, values, policy, certificate, *summary)
+        features = unpack_matrix(data, "features", (mdp.n_pairs, int(attrs["n_features"])))
+        arrays: dict[str, Any] = {name: data[name].values for name in RUN_ARRAYS if name in data}
+        return Result(
+            mdp=mdp,
+            features=FeatureMatrix.of(features),
+            settings=json.loads(attrs["settings"]),
+            certificate=certificate,
+            history=_unpack_history(mdp, data),
+            **{name: attrs[name] for name in RUN_TEXTS},
+            **arrays,
+        )
+
+
+def _pack_run(result: Result) -> dict[str, Any]:
+    variables = pack_matrix(result.features.whole(), "features", ("pair", "feature"))
+    for name, dims in RUN_ARRAYS.items():
+        if (array := getattr(result, name)) is not None:
+            variables[name] = dims, array
+    for key, variable in result.history.drop_vars("state").variables.items():
+        variables[f"{HISTORY}{key}"] = variable.dims, variable.values
+    variables[f"{HISTORY}policy"] = _pack_policy(result.mdp, result.history["policy"])
+    return variables
+
+
+def _unpack_history(mdp: FiniteMDP, data: xr.Dataset) -> xr.Dataset:
+    variables = {
+        str(name).removeprefix(HISTORY): (stored.dims, stored.values)
+        for name, stored in data.items()
+        if str(name).startswith(HISTORY)
+    }
+    variables["policy"] = variables["policy"][0], _unpack_policy(mdp, data[f"{HISTORY}policy"])
+    return xr.Dataset(variables, {"state": mdp.states})
+
+
+def _pack_policy(mdp: FiniteMDP, policy: xr.DataArray) -> Any:
+    chosen = mdp.actions.get_indexer(as_index(policy.values.ravel()))
+    return policy.dims, chosen.astype(np.int32).reshape(policy.shape)
+
+
+def _unpack_policy(mdp: FiniteMDP, stored: xr.DataArray) -> Any:
+    return mdp.actions.to_numpy()[positions(stored, mdp.n_actions)]
