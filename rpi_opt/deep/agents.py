@@ -1,0 +1,228 @@
+"""RPIDQN and RPIDDPG: Stable-Baselines3's DQN and DDPG with the RPI critic."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3 import DDPG, DQN
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.utils import polyak_update, update_learning_rate
+from torch import Tensor
+
+from rpi_opt.deep import policies, targets
+from rpi_opt.deep.settings import Settings, settings_for
+
+
+def library_arguments(parent: type, settings: Settings, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that `parent`'s constructor takes, overridden by those `given`."""
+    known = inspect.signature(parent).parameters
+    arguments = {name: value for name, value in vars(settings).items() if name in known} | given
+    network = {"net_arch": list(settings.net_arch)} | (given.get("policy_kwargs") or {})
+    return arguments | {"policy_kwargs": network}
+
+
+def exploration_noise(deviation: float, space: spaces.Space) -> NormalActionNoise:
+    """Return Gaussian noise for actions that are scaled to [-1, 1]."""
+    zeros = np.zeros(space.shape or ())
+    return NormalActionNoise(zeros, zeros + deviation)
+
+
+class _Agent(OffPolicyAlgorithm):
+    """Presets, warm-up scales and replay batches, for both agents."""
+
+    algorithm: ClassVar[str]
+    parent: ClassVar[type]
+    loss: Callable[[Tensor, Tensor], Tensor]
+    scale_inputs: bool
+    output_scale: float | None
+
+    def __init__(
+        self,
+        policy: Any,
+        env: GymEnv | str,
+        *,
+        preset: str = "default",
+        _init_setup_model: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        names = vars(settings_for(self.algorithm, preset))
+        ours = {name: kwargs.pop(name) for name in names if name in kwargs}
+        settings = settings_for(self.algorithm, preset, **ours)
+        arguments = library_arguments(self.parent, settings, kwargs)
+        super().__init__(policy, env, **arguments, _init_setup_model=False)  # type: ignore[call-arg]
+        # `load` restores attributes, so the settings that the parent lacks must be attributes too.
+        for name in names.keys() - arguments.keys() - {"net_arch"}:
+            setattr(self, name, getattr(settings, name))
+        self._calibrated = False
+        if "optimizer_class" not in self.policy_kwargs:
+            self.policy_kwargs.setdefault("optimizer_kwargs", {"fused": True})
+        if env is not None:
+            # The library has n-step returns only in its plain buffer.
+            special = self.replay_buffer_class or self.optimize_memory_usage
+            if "n_steps" not in ours and (
+                special or isinstance(self.observation_space, spaces.Dict)
+            ):
+                self.n_steps = 1
+            self._complete(settings, kwargs)
+        if _init_setup_model:
+            self._setup_model()
+
+    def _complete(self, settings: Any, given: dict[str, Any]) -> None:
+        """Apply the settings that need the environment's spaces, or belong to the policy."""
+
+    def _calibrate(self, buffer: Any) -> None:
+        """Fix the scales of all networks, targets included, from the experience so far."""
+        size, normalizer = buffer.size(), self._vec_normalize_env
+        if size * buffer.n_envs < targets.FEWEST_SAMPLES:
+            return
+        for module in self.policy.modules():
+            if isinstance(module, policies.InputScale) and self.scale_inputs:
+                seen = buffer._normalize_obs(buffer.observations[:size], normalizer)
+                gain, offset = targets.input_scaling(seen.reshape(size * buffer.n_envs, -1))
+                module.load_state_dict({"gain": gain, "offset": offset})
+            elif isinstance(module, policies.OutputScale) and self.output_scale is not None:
+                rewards = buffer._normalize_reward(buffer.rewards[:size], normalizer)
+                module.gain.fill_(self.output_scale * float(targets.reward_unit(rewards.ravel())))
+        self._calibrated = True
+
+    def _batches(self, count: int, batch_size: int) -> Iterator[tuple[Any, Tensor]]:
+        """Yield replay samples, each with its discounts, which are 0 after termination."""
+        buffer: Any = self.replay_buffer
+        if not self._calibrated:
+            self._calibrate(buffer)
+        self.policy.set_training_mode(True)
+        for _ in range(count):
+            batch = buffer.sample(batch_size, env=self._vec_normalize_env)
+            discounts = self.gamma if batch.discounts is None else batch.discounts
+            self._n_updates += 1
+            yield batch, (1 - batch.dones) * discounts
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+
+
+class RPIDQN(_Agent, DQN):
+    """DQN with the RPI critic loss, for discrete actions.
+
+    Parameters
+    ----------
+    policy, env
+        As for Stable-Baselines3's ``DQN``.
+    preset
+        ``"default"``, or ``"paper"`` for the published settings, which assume that Q is at least
+        1 and that rewards have little noise.
+    **kwargs
+        Any argument of ``DQN``, or any field of `DQNSettings`, such as ``loss`` or ``net_arch``.
+
+    Examples
+    --------
+    >>> model = RPIDQN("MlpPolicy", "CartPole-v1", net_arch=(16,), seed=0).learn(1000)
+    >>> action, _ = model.predict(np.zeros(4), deterministic=True)
+    >>> action in model.action_space
+    True
+    """
+
+    algorithm = "rpi-dqn"
+    parent = DQN
+    policy_aliases = policies.DQN_POLICIES
+    double: bool
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        optimizer, parameters = self.policy.optimizer, list(self.q_net.parameters())
+        self._update_learning_rate(optimizer)
+        losses = []
+        for batch, discounts in self._batches(gradient_steps, batch_size):
+            with torch.no_grad():
+                next_q = self.q_net_target(batch.next_observations)
+                chooser = self.q_net(batch.next_observations) if self.double else None
+                target = targets.greedy_target(batch.rewards, discounts, next_q, chooser)
+            loss = self.loss(self.q_net(batch.observations).gather(1, batch.actions.long()), target)
+            optimizer.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm)
+            optimizer.step()
+            losses.append(loss.item())
+        self.logger.record("train/loss", np.mean(losses))
+
+
+class DoubleDQN(RPIDQN):
+    """Double DQN with the usual Huber loss: a baseline with `RPIDQN`'s arguments and presets."""
+
+    algorithm = "double-dqn"
+
+
+class RPIDDPG(_Agent, DDPG):
+    """DDPG with the RPI critic loss, for continuous actions.
+
+    Parameters
+    ----------
+    policy, env
+        As for Stable-Baselines3's ``DDPG``.
+    preset
+        ``"default"``, or ``"paper"`` for the published settings, which assume that Q is at least
+        1 and that rewards have little noise.
+    **kwargs
+        Any argument of ``DDPG``, or any field of `DDPGSettings`. ``learning_rate`` is the
+        critic's. Exploration is Gaussian unless ``action_noise`` is given.
+
+    Examples
+    --------
+    >>> model = RPIDDPG("MlpPolicy", "Pendulum-v1", net_arch=(32, 32), seed=0).learn(200)
+    >>> model.predict(np.zeros(3))[0].shape
+    (1,)
+    """
+
+    algorithm = "rpi-ddpg"
+    parent = DDPG
+    policy_aliases = policies.DDPG_POLICIES
+    actor_learning_rate: float
+    weight_decay: float
+
+    def _complete(self, settings: Any, given: dict[str, Any]) -> None:
+        if "action_noise" not in given:
+            self.action_noise = exploration_noise(settings.exploration_noise, self.action_space)
+        if "n_critics" not in (given.get("policy_kwargs") or {}):
+            self.policy_kwargs["n_critics"] = settings.n_critics
+        if issubclass(self.policy_class, policies.MlpDDPGPolicy):
+            self.policy_kwargs.setdefault("late_action", settings.late_action)
+
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        if self.weight_decay:
+            self.critic.optimizer.param_groups[0]["weight_decay"] = self.weight_decay
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        self._update_learning_rate(self.critic.optimizer)
+        update_learning_rate(self.actor.optimizer, self.actor_learning_rate)
+        for batch, discounts in self._batches(gradient_steps, batch_size):
+            with torch.no_grad():
+                actions = self.actor_target(batch.next_observations)
+                if self.target_policy_noise:
+                    noise = torch.randn_like(actions) * self.target_policy_noise
+                    actions = targets.smoothed(actions, noise, self.target_noise_clip)
+                next_qs = self.critic_target(batch.next_observations, actions)
+                target = targets.lowest_target(batch.rewards, discounts, next_qs)
+            estimates = self.critic(batch.observations, batch.actions)
+            loss = torch.stack([self.loss(estimate, target) for estimate in estimates]).sum()
+            self.critic.optimizer.zero_grad()
+            loss.backward()
+            self.critic.optimizer.step()
+            self.logger.record_mean("train/critic_loss", loss.item())
+            if self._n_updates % self.policy_delay == 0:
+                self._improve_actor(batch.observations)
+
+    def _improve_actor(self, observations: Any) -> None:
+        """Step the actor up the critic, and move both targets."""
+        actor = list(self.actor.parameters())
+        loss = -self.critic.q1_forward(observations, self.actor(observations)).mean()
+        self.actor.optimizer.zero_grad()
+        loss.backward(inputs=[parameter for parameter in actor if parameter.requires_grad])
+        self.actor.optimizer.step()
+        self.logger.record_mean("train/actor_loss", loss.item())
+        polyak_update(self.critic.parameters(), self.critic_target.parameters(), self.tau)
+        polyak_update(actor, self.actor_target.parameters(), self.tau)
+        polyak_update(self.critic_batch_norm_stats, self.critic_batch_norm_stats_target, 1.0)
+        polyak_update(self.actor_batch_norm_stats, self.actor_batch_norm_stats_target, 1.0)

@@ -1,0 +1,174 @@
+"""Every algorithm's settings, written once for the agents and the stacked trainer.
+
+The classes' own values are the paper's. Names are Stable-Baselines3's wherever it has one.
+"""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from stable_baselines3.common.utils import LinearSchedule
+
+from rpi_opt.deep.loss import HuberLoss, Loss, RPILoss, SquaredLoss
+from rpi_opt.errors import InputError
+
+_CARTPOLE_LOSS = RPILoss(c=1, lambda1=10, lambda2=2, q_min=1)
+_PENDULUM_LOSS = RPILoss(c=2, lambda1=10, lambda2=2, q_min=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What the off-policy algorithms have in common."""
+
+    loss: Loss
+    net_arch: tuple[int, ...]
+    learning_rate: float
+    buffer_size: int
+    batch_size: int
+    tau: float
+    train_freq: int
+    gradient_steps: int
+    learning_starts: int = 1000
+    gamma: float = 0.99
+    n_steps: int = 1
+    scale_inputs: bool = False  # standardise observations by their spread in the warm-up
+    output_scale: float | None = None  # the critic's unit, in typical warm-up rewards
+
+    def __post_init__(self) -> None:
+        if not all(width >= 1 for width in self.net_arch):
+            raise InputError(f"net_arch must list positive widths, not {self.net_arch}.")
+        if self.n_steps < 1:
+            raise InputError(f"n_steps must be 1 or more, not {self.n_steps}.")
+        if self.output_scale is not None and not 0 < self.output_scale < math.inf:
+            raise InputError(f"output_scale must be positive or None, not {self.output_scale}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNSettings(Settings):
+    """Settings of the DQN family."""
+
+    loss: Loss = _CARTPOLE_LOSS
+    net_arch: tuple[int, ...] = (256, 256)
+    learning_rate: float = 2.3e-3
+    buffer_size: int = 100_000
+    batch_size: int = 64
+    tau: float = 1.0
+    train_freq: int = 256
+    gradient_steps: int = 128
+    target_update_interval: int = 10
+    exploration_fraction: float = 0.16
+    exploration_final_eps: float = 0.04
+    max_grad_norm: float = 10.0
+    double: bool = False  # the online network picks the next action, as in Double DQN
+
+
+@dataclass(frozen=True, kw_only=True)
+class DDPGSettings(Settings):
+    """Settings of DDPG and TD3. `learning_rate` and `weight_decay` are the critic's."""
+
+    loss: Loss = _PENDULUM_LOSS
+    net_arch: tuple[int, ...] = (400, 300)
+    learning_rate: float = 1e-3
+    buffer_size: int = 1_000_000
+    batch_size: int = 256
+    tau: float = 0.005
+    train_freq: int = 1
+    gradient_steps: int = 1
+    actor_learning_rate: float = 1e-4
+    weight_decay: float = 1e-2
+    exploration_noise: float = 0.1  # as a share of the largest action
+    late_action: bool = True  # the action, in environment units, enters the critic's second layer
+    n_critics: int = 1
+    policy_delay: int = 1
+    target_policy_noise: float = 0.0
+    target_noise_clip: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.late_action and not self.net_arch:
+            raise InputError("late_action needs a hidden layer, but net_arch is empty.")
+
+
+_RPI: dict[str, dict[str, Settings]] = {
+    "paper": {"dqn": DQNSettings(), "ddpg": DDPGSettings()},
+    "default": {
+        "dqn": DQNSettings(
+            loss=RPILoss(), net_arch=(64, 64), n_steps=10, scale_inputs=True, output_scale=10.0
+        ),
+        "ddpg": DDPGSettings(
+            loss=RPILoss(c=2), net_arch=(64, 64), n_steps=5, scale_inputs=True, output_scale=10.0
+        ),
+    },
+}
+
+_TD3 = {
+    "loss": SquaredLoss(),
+    "learning_rate": 3e-4,
+    "actor_learning_rate": 3e-4,
+    "weight_decay": 0.0,
+    "late_action": False,
+    "n_critics": 2,
+    "policy_delay": 2,
+    "target_policy_noise": 0.2,
+}
+
+# A baseline is its family's RPI agent with these changes and no others, so it shares every gain.
+ALGORITHMS: dict[str, tuple[str, dict[str, Any]]] = {
+    "rpi-dqn": ("dqn", {}),
+    "dqn": ("dqn", {"loss": HuberLoss()}),
+    "double-dqn": ("dqn", {"loss": HuberLoss(), "double": True}),
+    "rpi-ddpg": ("ddpg", {}),
+    "ddpg": ("ddpg", {"loss": SquaredLoss()}),
+    "td3": ("ddpg", _TD3),
+}
+
+PPO_DISCRETE: dict[str, Any] = {
+    "n_envs": 8,
+    "n_steps": 32,
+    "batch_size": 256,
+    "n_epochs": 20,
+    "gae_lambda": 0.8,
+    "learning_rate": LinearSchedule(1e-3, 0.0, 1.0),
+    "clip_range": LinearSchedule(0.2, 0.0, 1.0),
+}
+PPO_CONTINUOUS: dict[str, Any] = {
+    "n_envs": 1,
+    "n_steps": 32,
+    "batch_size": 64,
+    "n_epochs": 5,
+    "gamma": 0.999,
+    "gae_lambda": 0.9,
+    "learning_rate": 2.22425e-4,
+    "clip_range": 0.4,
+    "ent_coef": 1.37976e-7,
+    "vf_coef": 0.19816,
+    "max_grad_norm": 0.3,
+}
+
+
+def settings_for(algorithm: str, preset: str = "default", **changes: Any) -> Settings:
+    """Return an algorithm's settings.
+
+    Parameters
+    ----------
+    algorithm
+        ``"rpi-dqn"``, ``"dqn"``, ``"double-dqn"``, ``"rpi-ddpg"``, ``"ddpg"`` or ``"td3"``.
+    preset
+        ``"default"``, or ``"paper"`` for the published settings.
+    **changes
+        Fields of `DQNSettings` or `DDPGSettings` to replace.
+
+    Examples
+    --------
+    >>> settings_for("rpi-dqn", "paper", net_arch=(8,)).loss
+    RPILoss(c=1, lambda1=10, lambda2=2, q_min=1)
+    """
+    if algorithm not in ALGORITHMS:
+        raise InputError(f"Unknown algorithm {algorithm!r}. Choose from {', '.join(ALGORITHMS)}.")
+    if preset not in _RPI:
+        raise InputError(f"Unknown preset {preset!r}. Choose from {', '.join(_RPI)}.")
+    family, differences = ALGORITHMS[algorithm]
+    base = _RPI[preset][family]
+    if unknown := changes.keys() - {field.name for field in fields(base)}:
+        raise InputError(f"{algorithm} has no setting {', '.join(sorted(unknown))}.")
+    return replace(base, **differences | changes)

@@ -1,0 +1,209 @@
+"""The DQN and DDPG updates on stacks. Each mirrors the `train` method of its agent."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.utils import LinearSchedule
+from torch import Tensor
+
+from rpi_opt.deep import targets
+from rpi_opt.deep.settings import DDPGSettings, DQNSettings, Settings
+from rpi_opt.deep.stacked.networks import Adam, Networks
+from rpi_opt.deep.stacked.replay import Batch, Streams, draws
+
+
+class Learner(ABC):
+    """What the trainer needs of an algorithm.
+
+    Arrays of observations and actions have one row per environment, seed after seed.
+    """
+
+    n_actions: int
+
+    def __init__(self, streams: Streams, settings: Settings) -> None:
+        self.settings, self.n_seeds = settings, len(streams)
+        self._scaling: tuple[Tensor, Tensor] | None = None
+        self._unit: Tensor | None = None
+        self._per_sample = torch.tensor(1 / settings.batch_size)
+
+    def calibrate(self, observations: np.ndarray, rewards: np.ndarray) -> None:
+        """Fix each seed's scales from its warm-up: (steps, seeds, inputs) and (steps, seeds)."""
+        if self.settings.scale_inputs:
+            gain, offset = targets.input_scaling(observations)
+            self._scaling = gain[..., None], offset[..., None]
+        if self.settings.output_scale is not None:
+            self._unit = self.settings.output_scale * targets.reward_unit(rewards)[:, None, None]
+            self._per_sample = self._unit / self.settings.batch_size
+
+    def _scaled(self, observations: Tensor) -> Tensor:
+        if self._scaling is None:
+            return observations
+        gain, offset = self._scaling
+        return (observations * gain).add_(offset)
+
+    def _inputs(self, observations: np.ndarray) -> Tensor:
+        by_seed = observations.reshape(self.n_seeds, -1, observations.shape[-1]).mT
+        return self._scaled(torch.from_numpy(np.ascontiguousarray(by_seed, np.float32)))
+
+    def _in_units(self, outputs: Tensor) -> Tensor:
+        return outputs if self._unit is None else outputs.mul_(self._unit)
+
+    @abstractmethod
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        """Return the greedy actions."""
+
+    @abstractmethod
+    def estimate(self, observations: np.ndarray) -> np.ndarray:
+        """Return the critic's values of the greedy actions."""
+
+    @abstractmethod
+    def explore(
+        self, observations: np.ndarray, step: int, steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the actions after `step` of `steps`, as the environments and replay take them."""
+
+    @abstractmethod
+    def update(self, batch: Batch) -> None:
+        """Take one gradient step."""
+
+
+class DQNLearner(Learner):
+    """DQN, Double DQN and RPIDQN."""
+
+    settings: DQNSettings
+
+    def __init__(
+        self, streams: Streams, settings: DQNSettings, n_inputs: int, space: spaces.Discrete
+    ) -> None:
+        super().__init__(streams, settings)
+        self.n_actions = int(space.n)
+        self.q_net = Networks(streams, [n_inputs, *settings.net_arch, self.n_actions])
+        self.q_net_target = self.q_net.clone()
+        self._adam = Adam(self.q_net, settings.learning_rate, max_norm=settings.max_grad_norm)
+        self._epsilon = LinearSchedule(
+            1.0, settings.exploration_final_eps, settings.exploration_fraction
+        )
+        self._uniform = draws(streams, np.random.Generator.random, 2)
+        self._one_hot = np.eye(self.n_actions, dtype=np.float32)
+
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        return self.q_net(self._inputs(observations)).numpy().argmax(1).ravel()
+
+    def estimate(self, observations: np.ndarray) -> np.ndarray:
+        return self._in_units(self.q_net(self._inputs(observations))).amax(1).numpy().ravel()
+
+    def explore(
+        self, observations: np.ndarray, step: int, steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        settings = self.settings
+        if (step + 1) % settings.target_update_interval == 0:
+            self.q_net_target.parameters.lerp_(self.q_net.parameters, settings.tau)
+        coin, pick = next(self._uniform).T
+        actions = (pick * self.n_actions).astype(np.int64)
+        if step >= settings.learning_starts:
+            explores = coin < self._epsilon(1 - step / steps)
+            actions = np.where(explores, actions, self.act(observations))
+        return actions, self._one_hot[actions]
+
+    def update(self, batch: Batch) -> None:
+        following = self._scaled(batch.next_observations)
+        target = targets.greedy_target(
+            batch.rewards,
+            batch.discounts,
+            self._in_units(self.q_net_target(following)),
+            self.q_net(following) if self.settings.double else None,
+        )
+        q_values = self._in_units(self.q_net(self._scaled(batch.observations)))
+        slope = self.settings.loss.slope(q_values, target)
+        self._adam.step(slope.mul_(batch.actions).mul_(self._per_sample))
+
+
+class DDPGLearner(Learner):
+    """DDPG, TD3 and RPIDDPG."""
+
+    settings: DDPGSettings
+
+    def __init__(
+        self, streams: Streams, settings: DDPGSettings, n_inputs: int, space: spaces.Box
+    ) -> None:
+        super().__init__(streams, settings)
+        self.n_actions = space.shape[0]
+        self._centre, self._radius = (space.high + space.low) / 2, (space.high - space.low) / 2
+        self._action_gain, self._action_offset = (
+            torch.tensor(array).float()[:, None] for array in (self._radius, self._centre)
+        )
+        hidden = [n_inputs, *settings.net_arch]
+        self.actor = Networks(streams, [*hidden, self.n_actions])
+        self.critics = [
+            Networks(streams, [*hidden, 1], self.n_actions, int(settings.late_action))
+            for _ in range(settings.n_critics)
+        ]
+        self.actor_target = self.actor.clone()
+        self.critic_targets = [critic.clone() for critic in self.critics]
+        self._actor_adam = Adam(self.actor, settings.actor_learning_rate)
+        self._critic_adams = [
+            Adam(critic, settings.learning_rate, settings.weight_decay) for critic in self.critics
+        ]
+        normal = np.random.Generator.standard_normal
+        self._uniform = draws(streams, np.random.Generator.random, self.n_actions)
+        self._normal = draws(streams, normal, self.n_actions)
+        self.target_noise = draws(streams, normal, self.n_actions * settings.batch_size)
+        self._updates = 0
+
+    def _q(self, critic: Networks, inputs: Tensor, actions: Tensor) -> Tensor:
+        if self.settings.late_action:
+            actions = (actions * self._action_gain).add_(self._action_offset)
+        return self._in_units(critic(inputs, actions))
+
+    def _unit_actions(self, observations: np.ndarray) -> np.ndarray:
+        actions = self.actor(self._inputs(observations)).tanh_().numpy()
+        return actions.mT.reshape(-1, self.n_actions)
+
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        return self._centre + self._radius * self._unit_actions(observations)
+
+    def estimate(self, observations: np.ndarray) -> np.ndarray:
+        inputs = self._inputs(observations)
+        return self._q(self.critics[0], inputs, self.actor(inputs).tanh_()).numpy().flatten()
+
+    def explore(
+        self, observations: np.ndarray, step: int, steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if step < self.settings.learning_starts:
+            actions = 2 * next(self._uniform) - 1
+        else:
+            actions = self._unit_actions(observations)
+        actions = (actions + self.settings.exploration_noise * next(self._normal)).clip(-1, 1)
+        return self._centre + self._radius * actions, actions
+
+    def update(self, batch: Batch) -> None:
+        settings = self.settings
+        inputs, following = self._scaled(batch.observations), self._scaled(batch.next_observations)
+        next_actions = self.actor_target(following).tanh_()
+        if settings.target_policy_noise:
+            noise = torch.from_numpy(next(self.target_noise)).float().view_as(next_actions)
+            next_actions = targets.smoothed(
+                next_actions, noise * settings.target_policy_noise, settings.target_noise_clip
+            )
+        next_qs = [self._q(critic, following, next_actions) for critic in self.critic_targets]
+        target = targets.lowest_target(batch.rewards, batch.discounts, next_qs)
+        for critic, adam in zip(self.critics, self._critic_adams, strict=True):
+            slope = settings.loss.slope(self._q(critic, inputs, batch.actions), target)
+            adam.step(slope.mul_(self._per_sample))
+
+        self._updates += 1
+        if self._updates % settings.policy_delay == 0:
+            self._improve_actor(inputs)
+            self.actor_target.parameters.lerp_(self.actor.parameters, settings.tau)
+            for lagging, critic in zip(self.critic_targets, self.critics, strict=True):
+                lagging.parameters.lerp_(critic.parameters, settings.tau)
+
+    def _improve_actor(self, inputs: Tensor) -> None:
+        actions = self.actor(inputs).tanh_()
+        q_values = self._q(self.critics[0], inputs, actions)
+        slope = self.critics[0].action_gradient(q_values.copy_(-self._per_sample))
+        if self.settings.late_action:
+            slope.mul_(self._action_gain)
+        self._actor_adam.step(slope.addcmul_(slope, actions.square(), value=-1))

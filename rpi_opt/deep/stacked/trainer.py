@@ -1,0 +1,136 @@
+"""The training loop: Stable-Baselines3's off-policy schedule, for all seeds in step."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import gymnasium as gym
+import numpy as np
+import torch
+import xarray as xr
+from gymnasium import spaces
+
+from rpi_opt.deep.evaluation import Scores, as_history, roll_out, rollout_seeds
+from rpi_opt.deep.settings import DDPGSettings, DQNSettings, Settings
+from rpi_opt.deep.stacked.learners import DDPGLearner, DQNLearner, Learner
+from rpi_opt.deep.stacked.replay import Replay, Streams, draws
+from rpi_opt.deep.targets import FEWEST_SAMPLES
+from rpi_opt.deep.tasks import Task, TaskLike, as_task
+from rpi_opt.errors import InputError
+
+
+def train_seeds(
+    task: TaskLike,
+    settings: Settings,
+    seeds: Sequence[int],
+    steps: int = 100_000,
+    every: int = 1000,
+    rollouts: int = 15,
+) -> xr.Dataset:
+    """Train one agent for each seed, all as one model on the CPU, and return their scores.
+
+    Each seed has its own networks, optimiser, replay buffer, environment and random numbers.
+    The whole run's experience is held in memory.
+
+    Parameters
+    ----------
+    task
+        A `Task`, a Gymnasium id, or a function that makes an environment. Its observations must
+        be vectors.
+    settings
+        From `settings_for`. Rates must be numbers, and `train_freq` a count of steps.
+    seeds
+        Distinct integers, 0 or more.
+    steps
+        Environment steps for each seed.
+    every, rollouts
+        Evaluate at step 0 and after each `every` steps, on this many greedy episodes.
+
+    Returns
+    -------
+    xarray.Dataset
+        The scores of `evaluate`, each (seed, step).
+
+    Examples
+    --------
+    >>> from rpi_opt.deep import settings_for
+    >>> settings = settings_for("rpi-dqn", net_arch=(16,))
+    >>> train_seeds("CartPole-v1", settings, seeds=range(3), steps=2000)["return"].shape
+    (3, 3)
+    """
+    task, seeds = as_task(task), list(seeds)
+    if not seeds or min(seeds) < 0 or len(set(seeds)) < len(seeds):
+        raise InputError(f"seeds must be distinct integers, 0 or more, not {seeds}.")
+    for name, count in {"steps": steps, "every": every, "train_freq": settings.train_freq}.items():
+        if count < 1:
+            raise InputError(f"{name} must be 1 or more, not {count}.")
+    with torch.inference_mode(), denormals_flushed():
+        scores = dict(_train(task, settings, seeds, steps, every, rollouts))
+    return as_history(scores, "seed").assign_coords(seed=seeds)
+
+
+@contextmanager
+def denormals_flushed() -> Iterator[None]:
+    """Treat denormal numbers as 0: idle units decay into them, and the CPU crawls over them."""
+    was_flushing = sys.float_info.min / 2 == 0  # torch has no getter
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
+
+
+def make_learner(streams: Streams, settings: Settings, env: gym.Env) -> Learner:
+    """Return the learner for these settings, if it suits the environment's spaces."""
+    seen, moves = env.observation_space, env.action_space
+    if not (isinstance(seen, spaces.Box) and len(seen.shape) == 1):
+        raise InputError(
+            f"The stacked trainer needs vector observations, not {seen}. "
+            "Wrap the environment in gymnasium.wrappers.FlattenObservation."
+        )
+    if isinstance(settings, DQNSettings):
+        if isinstance(moves, spaces.Discrete) and moves.start == 0:
+            return DQNLearner(streams, settings, seen.shape[0], moves)
+        raise InputError(f"The DQN family needs discrete actions numbered from 0, not {moves}.")
+    bounded = isinstance(moves, spaces.Box) and moves.is_bounded() and len(moves.shape) == 1
+    if isinstance(settings, DDPGSettings) and isinstance(moves, spaces.Box) and bounded:
+        return DDPGLearner(streams, settings, seen.shape[0], moves)
+    raise InputError(f"DDPG and TD3 need a bounded vector of actions, not {moves}.")
+
+
+def _train(
+    task: Task, settings: Settings, seeds: list[int], steps: int, every: int, rollouts: int
+) -> Iterator[tuple[int, Scores]]:
+    envs = task.copies(seeds)
+    trials = task.copies([trial for seed in seeds for trial in rollout_seeds(seed, rollouts)])
+    streams = [np.random.default_rng(np.random.SeedSequence(s, spawn_key=(1,))) for s in seeds]
+    learner = make_learner(streams, settings, envs.env)
+    observations = envs.reset_all()
+    replay = Replay(streams, settings, steps, observations.shape[1], learner.n_actions)
+    noise = draws(streams, np.random.Generator.standard_normal, 1)
+    updates = settings.gradient_steps if settings.gradient_steps >= 0 else settings.train_freq
+    calibrated = False
+
+    def score() -> Scores:
+        return roll_out(trials, learner.act, learner.estimate, settings.gamma, (-1, rollouts))
+
+    yield 0, score()
+    for step in range(1, steps + 1):
+        actions, stored = learner.explore(observations, step - 1, steps)
+        following, rewards, terminated, truncated = envs.step(actions)
+        if task.reward_noise:
+            rewards = rewards + task.reward_noise * next(noise)[:, 0]
+        ended = terminated | truncated
+        replay.add(observations, stored, rewards, following, terminated, ended)
+        observations = following
+        for index in ended.nonzero()[0].tolist():
+            observations[index] = envs.reset(index)
+
+        if step % every == 0:
+            yield step, score()
+        if step > settings.learning_starts and step % settings.train_freq == 0:
+            if not calibrated and step >= FEWEST_SAMPLES:
+                learner.calibrate(replay.observations[:step], replay.rewards[:step])
+                calibrated = True
+            for _ in range(updates):
+                learner.update(replay.sample())

@@ -1,0 +1,48 @@
+"""Bootstrapped targets and warm-up scales, shared by the agents and the stacked trainer.
+
+Actions, or an action's components, lie along axis 1 of every tensor.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Data that spread less than this in the warm-up are taken as constant, and left unscaled.
+NEGLIGIBLE_SPREAD = 1e-6
+# After a shorter warm-up the scales wait for this many steps: fewer say little about the spread.
+FEWEST_SAMPLES = 100
+
+
+def greedy_target(
+    rewards: Tensor, discounts: Tensor, next_q: Tensor, chooser: Tensor | None = None
+) -> Tensor:
+    """Return DQN's target, or Double DQN's if the Q-values `chooser` pick the next action."""
+    if chooser is None:
+        return torch.addcmul(rewards, discounts, next_q.amax(1, keepdim=True))
+    return torch.addcmul(rewards, discounts, next_q.gather(1, chooser.max(1, keepdim=True)[1]))
+
+
+def lowest_target(rewards: Tensor, discounts: Tensor, next_qs: Sequence[Tensor]) -> Tensor:
+    """Return DDPG's target, or TD3's if there are several critics."""
+    return torch.addcmul(rewards, discounts, reduce(torch.minimum, next_qs))
+
+
+def smoothed(actions: Tensor, noise: Tensor, clip: float) -> Tensor:
+    """Return TD3's target actions, in [-1, 1]."""
+    return (actions + noise.clamp(-clip, clip)).clamp_(-1, 1)
+
+
+def input_scaling(observations: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Return the gain and offset that standardise observations sampled along axis 0."""
+    mean, spread = observations.mean(0, dtype=float), observations.std(0, dtype=float)
+    gain = 1 / np.where(spread > NEGLIGIBLE_SPREAD, spread, 1.0)
+    return torch.tensor(gain).float(), torch.tensor(-mean * gain).float()
+
+
+def reward_unit(rewards: np.ndarray) -> Tensor:
+    """Return the typical size of rewards sampled along axis 0."""
+    size = np.abs(rewards).mean(0, dtype=float)
+    return torch.tensor(np.where(size > NEGLIGIBLE_SPREAD, size, 1.0)).float()
