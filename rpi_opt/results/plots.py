@@ -1,0 +1,195 @@
+"""Pictures of an answer. They are built without pyplot, so they need no display."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from rpi_opt.arrays import EPS, Floats, largest
+from rpi_opt.errors import InputError
+from rpi_opt.results.records import Result, Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
+
+_BLUE, _ORANGE = "#0072B2", "#D55E00"
+_BAND: dict[str, Any] = {"color": _BLUE, "alpha": 0.2, "linewidth": 0}
+# Up to this many points get a marker each.
+_FEW = 60
+# About one bin for each two pixels. More states or actions than this share bins.
+_STATE_BINS, _ACTION_BINS = 400, 80
+_MAX_TICKS, _MAX_LABEL = 12, 20
+# Policy iteration needs a handful of rounds, except on long corridors, where we do not wait.
+_MAX_ROUNDS = 200
+
+
+def plot_values(answer: Solution | Result) -> Figure:
+    """Draw the value of each state with its certified band, and below it the policy.
+
+    Beyond 400 states, neighbours share a bin. The picture then shows each bin's mean and range,
+    and how often each action is taken there.
+
+    Examples
+    --------
+    >>> import rpi_opt as ro
+    >>> figure = plot_values(ro.solve(ro.mdps.forest()))
+    >>> [axes.get_ylabel() for axes in figure.axes]
+    ['Value', 'Action']
+    """
+    if not isinstance(answer, Solution | Result):
+        raise InputError(
+            f"plot_values needs a Solution or a Result, not a {type(answer).__name__}."
+        )
+    mdp, certificate, values = answer.mdp, answer.certificate, answer.values.values
+    figure = _figure(5.2)
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 2])
+    edges = _bins(mdp.n_states, _STATE_BINS)
+    starts, centres = edges[:-1], (edges[:-1] + edges[1:] - 1) / 2
+
+    def band(lower: Floats, upper: Floats, **style: Any) -> None:
+        ends = np.minimum.reduceat(lower, starts), np.maximum.reduceat(upper, starts)
+        top.fill_between(edges - 0.5, *(np.append(e, e[-1]) for e in ends), step="post", **style)
+
+    band(certificate.lower.values, certificate.upper.values, label="Certified band", **_BAND)
+    exact = isinstance(answer, Solution)
+    name, colour = ("Optimum", _BLUE) if exact else ("Estimate", _ORANGE)
+    if len(starts) < mdp.n_states:
+        band(values, values, color=colour, alpha=0.35, linewidth=0, label="Range in each bin")
+        name += ", mean of each bin"
+    style = "o" if mdp.n_states <= _FEW else "-"
+    means = np.add.reduceat(values, starts) / np.diff(edges)
+    top.plot(centres, means, style, color=colour, markersize=4, label=name)
+    top.set_ylabel("Cost" if mdp.minimise else "Value")
+    _draw_policy(bottom, answer, edges)
+    _label(bottom.xaxis, mdp.states)
+    bottom.set(xlabel="State", ylabel="Action", xlim=(-0.5, mdp.n_states - 0.5))
+    return _finish(figure, top)
+
+
+def plot_run(result: Result, optimum: float | None = None) -> Figure:
+    """Draw the estimate, the true return and the optimum by iteration, with the certified band.
+
+    All are means over the initial distribution. A start or a band that lies far from the rest runs
+    off the picture, so that it does not flatten it.
+
+    Parameters
+    ----------
+    result : Result
+    optimum : float, optional
+        By default it is found by policy iteration, and left out if 200 rounds do not find it.
+
+    Examples
+    --------
+    >>> import rpi_opt as ro
+    >>> figure = plot_run(ro.rpi(ro.mdps.forest(), np.eye(6)))
+    >>> [text.get_text() for text in figure.legends[0].get_texts()]
+    ['Certified band', 'True return', 'Estimate', 'Optimum']
+    """
+    if not isinstance(result, Result):
+        raise InputError(f"plot_run needs a Result, not a {type(result).__name__}.")
+    names = "iteration", "lower", "upper", "true_return", "estimate"
+    steps, lower, upper, true, estimate = (result.history[name].values for name in names)
+    optimum = _optimum(result) if optimum is None else float(optimum)
+    figure, noun = _figure(4.0), "cost" if result.mdp.minimise else "return"
+    axes = figure.subplots()
+    if result.iterations:
+        axes.fill_between(steps, lower, upper, label="Certified band", **_BAND)
+    else:
+        axes.fill_between([-0.5, 0.5], lower[0], upper[0], label="Certified band", **_BAND)
+    style: dict[str, Any] = {"marker": "o" if len(steps) <= _FEW else "", "markersize": 4}
+    if np.isfinite(true).any():
+        axes.plot(steps, true, color=_BLUE, label=f"True {noun}", **style)
+    axes.plot(steps, estimate, color=_ORANGE, linestyle="--", label="Estimate", **style)
+    if np.isfinite(optimum):
+        axes.axhline(optimum, color="0.15", linewidth=0.9, linestyle="-.", label="Optimum")
+    later = slice(min(1, result.iterations), None)
+    core = np.concatenate([true[later], estimate[later], [optimum]])
+    _focus(axes, core, np.concatenate([lower, upper, true, estimate]))
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    axes.set(xlabel="Iteration", ylabel=f"Mean {noun}")
+    return _finish(figure, axes)
+
+
+def _optimum(result: Result) -> float:
+    mdp, model = result.mdp, result.mdp.pairs
+    policy, solver = mdp.read_policy(result.policy), model.solver()
+    for _ in range(_MAX_ROUNDS):
+        values = model.evaluate(policy, solver)
+        rounding = 16 * EPS * largest(values) / (1 - model.discount)
+        last, policy = policy, model.greedy(model.backup(values), policy, rounding)
+        if policy.same_as(last):
+            return float(mdp.signed(model.initial @ values))
+    return np.nan
+
+
+def _focus(axes: Axes, core: Floats, rest: Floats) -> None:
+    """Show all of `core`, and as much of `rest` as leaves it a quarter of the height."""
+    core, rest = core[np.isfinite(core)], rest[np.isfinite(rest)]
+    reach = 1.5 * max(np.ptp(core), 0.2 * largest(core))
+    shown = np.append(core, rest.clip(core.min() - reach, core.max() + reach))
+    if margin := 0.04 * np.ptp(shown) * (np.ptp(shown) > 1e-9 * largest(shown)):
+        axes.set_ylim(shown.min() - margin, shown.max() + margin)
+
+
+def _draw_policy(axes: Axes, answer: Solution | Result, edges: Floats) -> None:
+    """Shade each action by the chance that it is taken. Terminal states stay blank."""
+    mdp, model = answer.mdp, answer.mdp.pairs
+    if isinstance(answer, Result):
+        chances = answer._probabilities()
+    else:
+        chances = model.probabilities(mdp.read_policy(answer.policy))
+    cells = _bins(mdp.n_actions, _ACTION_BINS) - 0.5, edges - 0.5
+    taken = np.histogram2d(model.action, model.state, cells, weights=chances * model.live)[0]
+    shares = taken / np.diff(edges)
+    # The darkest cell sets the scale, or a policy spread over many actions would be invisible.
+    mesh = axes.pcolormesh(
+        cells[1],
+        cells[0],
+        np.ma.masked_equal(shares, 0),
+        cmap="Blues",
+        vmin=0,
+        vmax=shares.max() or 1,
+    )
+    mesh.set_rasterized(True)
+    if not np.isin(shares, (0, 1)).all():
+        axes.figure.colorbar(mesh, ax=axes, label="Share", pad=0.02, aspect=10)
+    _label(axes.yaxis, mdp.actions)
+
+
+def _bins(count: int, most: int) -> Floats:
+    """Edges that split 0..count-1 into at most `most` runs, equal but for the last."""
+    return np.append(np.arange(0, count, -(-count // most)), count)
+
+
+def _label(axis: Axis, labels: pd.Index) -> None:
+    """Name some of the positions on an axis. A label is never read as TeX."""
+    from matplotlib.ticker import MaxNLocator
+
+    ticks = np.arange(len(labels))
+    if len(labels) > _MAX_TICKS:
+        spaced = MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]).tick_values(0, len(labels) - 1)
+        ticks = np.array([int(tick) for tick in spaced if 0 <= tick < len(labels)])
+    texts = [" ".join(str(label).split()) for label in labels[ticks]]
+    texts = [text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "…" for text in texts]
+    style: dict[str, Any] = {"parse_math": False, "usetex": False}
+    if axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > 60:
+        style |= {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    axis.set_ticks(ticks, texts, **style)
+
+
+def _figure(height: float) -> Figure:
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(7.0, height), layout="constrained")
+
+
+def _finish(figure: Figure, axes: Axes) -> Figure:
+    axes.grid(axis="y", color="0.9")
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    return figure

@@ -1,0 +1,108 @@
+"""Whether an ℓ1 step went as far as it could, shown by duality and with no LP solver.
+
+A feasible f lies below Q_μ, so its distance from Q_μ is a constant less its weighted mean. In an
+orthonormal basis of the class, moving f by y gains c·y, subject to A y ≤ s, where s is the slack
+that f has left. No better point is further away than some R. So for any multipliers λ ≥ 0,
+
+    c·y  ≤  s·λ + R ‖c − Aᵀλ‖.
+
+Non-negative least squares on the rows of least slack makes both terms small. Where it cannot, its
+residual points to a better y, whose broken rows join the others until it is feasible.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import nnls
+
+from rpi_opt.arrays import Floats, Ints, dense, largest
+from rpi_opt.mdps.pairs import Policy
+from rpi_opt.verification.arithmetic import Dynamics
+from rpi_opt.verification.span import MAX_COLUMNS, Span
+
+# A better point counts as feasible if it breaks no row by this share of its move. Solvers are held
+# to 1e-7, so one that they were entitled to miss is not held against them.
+WITNESS_ERROR = 1e-10
+# Rounds of adding rows. A true step takes one or two.
+MAX_ROUNDS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """The program that an evaluation step solved, seen from its answer f."""
+
+    policy: Policy
+    columns: int
+    """How many of the span's columns the class had."""
+    weights: Floats
+    """(n,) of the mean; they sum to 1."""
+    headroom: Floats
+    """(n,) Q_μ − f."""
+    slack: Floats
+    """T_μ f − f over the pairs, followed by f − f_k if the step had that floor."""
+
+
+def shortfall(
+    dynamics: Dynamics, span: Span, step: Step, tolerance: float
+) -> tuple[float, int | None] | None:
+    """How much of the weighted mean the step left, or None if that could not be decided.
+
+    It is either an upper bound within `tolerance`, or the larger gain of a feasible point, with the
+    pair that gains most.
+    """
+    count, live = len(step.weights), span.live
+    headroom, slack = step.headroom.clip(min=0), step.slack.clip(min=0)
+    if (at_most := float(step.weights @ headroom)) <= tolerance:
+        return at_most, None
+    if span.width > MAX_COLUMNS:
+        return None
+    if len(slack) > count:
+        radius = np.linalg.norm(np.maximum(headroom, slack[count:]))
+    else:  # a better point loses no more of the mean on some pairs than it gains on the rest
+        radius = np.linalg.norm(headroom) + at_most / step.weights[live].min()
+    basis = span.basis(step.columns)
+    rank, gains = basis.shape[1], span.total(step.weights) @ basis
+    chosen = span.mix(dynamics.choices(step.policy))
+
+    def constraints(rows: Ints) -> Floats:
+        pairs, bellman = rows % count, rows < count
+        block = -span.rows(pairs)
+        ahead = dense(dynamics.matrix[dynamics.row[pairs[bellman]]] @ chosen)
+        block[bellman] = -block[bellman] - dynamics.discount * ahead
+        return block @ basis
+
+    looseness = np.where(np.resize(live, len(slack)), slack, np.inf)
+    tight = np.count_nonzero(looseness <= tolerance)
+    rows = _smallest(looseness, int(np.clip(tight, rank + 8, 6 * rank + 50)))
+    matrix = constraints(rows)
+    for _ in range(MAX_ROUNDS):
+        try:
+            system = np.vstack([matrix.T, slack[rows] / radius])
+            multipliers, _ = nnls(system, np.append(gains, 0.0), maxiter=30 * len(rows))
+        except RuntimeError:  # its iteration limit
+            return None
+        residual, spent = gains - multipliers @ matrix, float(slack[rows] @ multipliers)
+        length = float(np.linalg.norm(residual))
+        if (at_most := spent + radius * length) <= tolerance:
+            return at_most, None
+        move = span @ (basis @ residual) * (radius / max(spent / radius, length))
+        excess = np.concatenate([move - dynamics.ahead(dynamics.mean(move, step.policy)), -move])
+        excess = excess[: len(slack)] - slack - WITNESS_ERROR * largest(move)
+        if excess.max() <= 0:
+            # The bound is within a factor of 2 of this gain, so either verdict is fair here.
+            gain = float(step.weights @ move)
+            return (gain, int((step.weights * move).argmax())) if gain > tolerance / 4 else None
+        excess[rows] = 0.0
+        broken = _smallest(np.where(excess > 0, -excess, np.inf), 2 * rank + 8)
+        if not broken.size:
+            return None
+        rows, matrix = np.append(rows, broken), np.vstack([matrix, constraints(broken)])
+    return None
+
+
+def _smallest(values: Floats, count: int) -> Ints:
+    """The positions of up to `count` of the smallest finite values."""
+    least = np.argpartition(values, min(count, len(values) - 1))[:count]
+    return least[np.isfinite(values[least])]

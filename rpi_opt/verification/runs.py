@@ -1,0 +1,188 @@
+"""One form for what is verified, read from a `Result` or from a user's own sequence."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rpi_opt.arrays import Floats, largest
+from rpi_opt.errors import InputError
+from rpi_opt.features.matrix import read_features
+from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.pairs import Policy
+from rpi_opt.results import Result
+from rpi_opt.verification.arithmetic import Dynamics
+from rpi_opt.verification.span import Span
+from rpi_opt.verification.tolerances import REBUILDING
+
+RPI_FAMILY = ("rpi", "rpi_mean", "conservative_rpi")
+# Stored probabilities that miss 1 by more than this are damaged, not rounded.
+SUM_ERROR = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """f_k, in rewards over the pairs, and the policy μ_k that was chosen from it."""
+
+    values: Floats
+    policy: Policy
+    step: str
+    """"start", "evaluate" or "jump"."""
+    columns: int = 0
+    """How many of the span's columns the class had."""
+    weights: Floats | None = None
+    """On the span's columns, in the user's units."""
+    outside: Floats | None = None
+    """(n,) how far `values` is from a member of the class, if it is not one by construction."""
+    blur: float = 0.0
+    """The rounding in making a member from `weights`."""
+    row: Mapping[str, float] = field(default_factory=dict)
+    """The numbers that the history records for it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Iterates, to be read once and in order, and what the run claims of them."""
+
+    name: str
+    iterates: Iterable[Iterate]
+    last_policy: Policy
+    span: Span | None
+    weights: Floats
+    """(n,) of the mean that an ℓ1 step maximises; they sum to 1."""
+    algorithm: str = "rpi"
+    l1: bool = False
+    strictly_monotone: bool = False
+    """Whether each step claims to maximise a strictly monotone norm."""
+    converged: bool = False
+    constrained: bool = False
+    constraints: Any = None
+
+
+def of_result(mdp: FiniteMDP, result: Result) -> Run:
+    """The run that `result` stores, read against `mdp`."""
+    history, settings, count = result.history, result.settings, result.history.sizes["iteration"]
+    span = Span(mdp.pairs.live, result.features, result.grown_features)
+    names = [name for name in ("intercept", "weights", "grown_weights") if name in history]
+    weights = np.column_stack([history[name].values for name in names])
+    given = 1 + result.features.shape[1]
+    if not given <= weights.shape[1] <= span.width:
+        raise InputError(
+            f"The history has {weights.shape[1] - 1} weights for {span.width - 1} features."
+        )
+    weights = np.pad(weights, [(0, 0), (0, span.width - weights.shape[1])])
+    # Weights are sums of steps, so they keep the rounding of the largest weights before them.
+    blurs = REBUILDING * np.fmax.accumulate(span.sizes(weights))
+    steps = history["step"].values
+    numbers = {
+        str(name): column.values
+        for name, column in history.items()
+        if column.dims == ("iteration",) and column.dtype.kind in "fiu"
+    }
+    mixed = {int(k): row for row, k in enumerate(history.indexes.get("stochastic_iteration", ()))}
+    actions = history["policy"].values
+
+    def policy(k: int) -> Policy:
+        name = f"The policy of iteration {k}"
+        if k in mixed:
+            chances = _distribution(mdp, history["probabilities"].values[mixed[k]], name)
+        pairs = mdp.labels.find_pairs(actions[k], name, ~mdp.pairs.terminal)
+        return Policy(pairs, chances if k in mixed else None)
+
+    def iterates() -> Iterator[Iterate]:
+        for k in range(count):
+            row = {name: float(column[k]) for name, column in numbers.items()}
+            columns = given + int(np.nan_to_num(row.get("grown", span.width - given)))
+            values = member = mdp.signed(span @ weights[k])
+            if weights[k, columns:].any():
+                member = mdp.signed(span @ (weights[k] * (np.arange(span.width) < columns)))
+            if k == count - 1:
+                values = mdp.signed(result.pair_values)
+            step = str(steps[k]) if k else "start"
+            outside = None if member is values else values - member
+            yield Iterate(values, policy(k), step, columns, weights[k], outside, blurs[k], row)
+
+    ours = result.algorithm in RPI_FAMILY
+    return Run(
+        result.algorithm,
+        iterates(),
+        policy(count - 1),
+        span,
+        _normalised(mdp, result.norm_weights),
+        result.algorithm,
+        l1=ours and settings.get("norm_kind") == "l1",
+        strictly_monotone=ours and bool(settings.get("strictly_monotone")),
+        converged=result.stop_reason == "converged",
+        constrained=bool(settings.get("constrained")),
+        constraints=result.constraints,
+    )
+
+
+def of_sequence(
+    mdp: FiniteMDP, dynamics: Dynamics, estimates: Any, policies: Any, features: Any, l1: Any
+) -> Run:
+    """A user's own estimates, and the policies chosen from them."""
+    tables = [mdp.read_q_values(f, f"estimates[{k}]") for k, f in _items(estimates, "estimates")]
+    if policies is None:
+        chosen = [dynamics.greedy(values) for values in tables]
+    else:
+        chosen = [mdp.read_policy(p, f"policies[{k}]") for k, p in _items(policies, "policies")]
+    if len(chosen) != len(tables):
+        raise InputError(
+            f"There are {len(tables)} estimates and {len(chosen)} policies. Give one policy for "
+            "each estimate: the first policy with the start, and then the one chosen from each."
+        )
+    span = None if features is None else Span(mdp.pairs.live, read_features(mdp, features))
+    is_l1, weights = l1 is not None and l1 is not False, None
+    if is_l1 and span is None:
+        raise InputError("l1 needs features: they are the class over which each step maximised.")
+    if is_l1 and l1 is not True:
+        weights = mdp.labels.pair_vector(l1, "l1", mdp.pairs.live)
+        if (wrong := mdp.pairs.live & (weights <= 0)).any():
+            raise InputError(
+                f"l1 must be positive, and is not at {mdp.labels.place(wrong.argmax())}."
+            )
+
+    def iterates() -> Iterator[Iterate]:
+        for k, (values, policy) in enumerate(zip(tables, chosen, strict=True)):
+            step = "evaluate" if k else "start"
+            if span is None:
+                yield Iterate(values, policy, step)
+                continue
+            fitted = span.fit(values)
+            blur = REBUILDING * span.sizes(fitted[None])[0]
+            yield Iterate(values, policy, step, span.width, fitted, values - span @ fitted, blur)
+
+    return Run(
+        "your sequence",
+        iterates(),
+        chosen[-1],
+        span,
+        _normalised(mdp, weights),
+        l1=is_l1,
+        strictly_monotone=is_l1,
+        converged=len(tables) > 1 and largest(tables[-1] - tables[-2]) == 0,
+    )
+
+
+def _items(sequence: Any, name: str) -> list[tuple[int, Any]]:
+    if isinstance(sequence, str | Mapping) or not np.iterable(sequence):
+        raise InputError(f"{name} must be a sequence with an entry for each iteration.")
+    if not (items := list(enumerate(sequence))):
+        raise InputError(f"{name} is empty.")
+    return items
+
+
+def _distribution(mdp: FiniteMDP, chances: Floats, name: str) -> Floats:
+    sums = np.bincount(mdp.pairs.state, chances)[mdp.pairs.state]
+    if (wrong := ~((chances >= 0) & (np.abs(sums - 1) <= SUM_ERROR))).any():
+        raise InputError(f"{name} is not a distribution at {mdp.labels.place(wrong.argmax())}.")
+    return chances / sums
+
+
+def _normalised(mdp: FiniteMDP, weights: Floats | None) -> Floats:
+    weights = mdp.pairs.live * (1.0 if weights is None else weights)
+    return weights / (weights.sum() or 1.0)
