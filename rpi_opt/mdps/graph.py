@@ -4,23 +4,24 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rpi_opt.arrays import Ints, Mask, Matrix
+from rpi_opt.arrays import Floats, Ints, Mask, Matrix
 from rpi_opt.mdps.pairs import PairModel, Policy
 
 
-def _moves(model: PairModel, pairs: Ints) -> tuple[Ints, Ints]:
-    """The pair and the next state of every possible move of these pairs."""
+def _moves(model: PairModel, pairs: Ints) -> Matrix:
+    """The rows of P for these pairs, in coordinate form, with the others empty."""
     moves = sparse.csr_array(model.transitions.matrix)[model.transitions.row_of(pairs)].tocoo()
-    return pairs[moves.row], moves.col
+    shape = model.n_pairs, model.n_states
+    return sparse.coo_array((moves.data, (pairs[moves.row], moves.col)), shape)
 
 
 def _digraph(tails: Ints, heads: Ints, size: int) -> Matrix:
     return sparse.csr_array((np.ones(len(tails)), (tails, heads)), shape=(size, size))
 
 
-def ending_pairs(model: PairModel) -> Mask:
-    """(n,) whether the episode may end on this pair."""
-    return model.transitions.per_pair(model.transitions.ending) > 0
+def ending_chances(model: PairModel) -> Floats:
+    """(n,) the chance that the episode ends on each pair."""
+    return model.transitions.per_pair(model.transitions.ending)
 
 
 def end_components(model: PairModel, allowed: Mask) -> tuple[Mask, Ints]:
@@ -29,8 +30,8 @@ def end_components(model: PairModel, allowed: Mask) -> tuple[Mask, Ints]:
     Returns the pairs that stay inside such a set, and a group for each state, which is shared
     exactly by the states of one set.
     """
-    inside = allowed & ~ending_pairs(model)
-    pair, successor = _moves(model, np.flatnonzero(inside))
+    inside = allowed & (ending_chances(model) == 0)
+    pair, successor = _moves(model, np.flatnonzero(inside)).coords
     while True:
         graph = _digraph(model.state[pair], successor, model.n_states)
         _, group = csgraph.connected_components(graph, connection="strong")
@@ -62,19 +63,22 @@ def _discard(model: PairModel, inside: Mask, leaving: Ints, pair: Ints, successo
         )
 
 
-def route(model: PairModel, allowed: Mask, goals: Mask) -> Ints:
-    """(S,) an allowed pair for each state that may lead, in fewest moves, to taking a goal pair.
+def route(model: PairModel, allowed: Mask, goals: Floats) -> Ints:
+    """(S,) the allowed pair that begins each state's likeliest short path to a goal.
 
-    It is -1 where there is no such route. If every state has one, following them takes a goal
-    pair with probability 1.
+    `goals` is the chance that each pair reaches one. A state with no such path gets -1. If every
+    state has one, following them reaches a goal with probability 1.
     """
-    pair, successor = _moves(model, np.flatnonzero(allowed & ~goals))
-    options, targets = np.flatnonzero(allowed | goals), np.flatnonzero(goals)
+    moves = _moves(model, np.flatnonzero(allowed))
+    options, targets = np.flatnonzero(allowed | (goals > 0)), np.flatnonzero(goals)
     # The search runs backwards, over nodes for the pairs, then the states, then one source.
     first, source = model.n_pairs, model.n_pairs + model.n_states
-    tails = np.concatenate([np.full(len(targets), source), options, first + successor])
-    heads = np.concatenate([targets, first + model.state[options], pair])
-    _, parent = csgraph.breadth_first_order(_digraph(tails, heads, source + 1), source)
+    tails = np.concatenate([np.full(len(targets), source), options, first + moves.col])
+    heads = np.concatenate([targets, first + model.state[options], moves.row])
+    chances = np.concatenate([goals[targets], np.ones(len(options)), moves.data])
+    # A move is as long as the tries that it takes, so that the policy does not take aeons to end.
+    graph = sparse.csr_array((1 / chances.clip(min=1e-100), (tails, heads)), (source + 1,) * 2)
+    _, parent = csgraph.dijkstra(graph, indices=source, return_predecessors=True)
     return parent[first:source].clip(min=-1).astype(np.int64)
 
 
@@ -84,5 +88,5 @@ def endless_states(model: PairModel, policy: Policy) -> Mask:
     _, group = csgraph.connected_components(moves, connection="strong")
     is_open = np.zeros(model.n_states, dtype=bool)
     is_open[group[moves.row[group[moves.row] != group[moves.col]]]] = True
-    is_open[group[model.average(ending_pairs(model).astype(float), policy) > 0]] = True
+    is_open[group[model.average(ending_chances(model), policy) > 0]] = True
     return ~is_open[group]

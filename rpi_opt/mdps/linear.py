@@ -33,17 +33,12 @@ class ChainSolver:
     """Whether every row sums to 1, so that a constant error can be removed exactly."""
     sweeping: bool = True
     factorising: bool = False
-    exact: bool = False
-    """Whether the last answer came from a factorisation, and so ignored its tolerance."""
 
     def solve(
         self, chain: Matrix, rewards: Floats, guess: Floats | None = None, tolerance: float = 0.0
     ) -> Floats:
         """Values whose residual is at most `tolerance`, or as small as rounding allows."""
-        self.exact = True
-        if len(rewards) <= SMALL:
-            return self._factorise(dense(chain), rewards)
-        if sparse.issparse(chain) and (values := self._banded(chain, rewards)) is not None:
+        if (values := self.solve_if_cheap(chain, rewards)) is not None:
             return values
         values = rewards if guess is None else guess
         if self.sweeping:
@@ -51,8 +46,13 @@ class ChainSolver:
         if not self.sweeping and not self.factorising:
             values, solved = self._krylov(chain, rewards, values, tolerance)
             self.factorising = not solved
-        self.exact = self.factorising
         return self._factorise(chain, rewards) if self.factorising else values
+
+    def solve_if_cheap(self, chain: Matrix, rewards: Floats) -> Floats | None:
+        """The values, if the chain is small or banded, so that they cost only a few sweeps."""
+        if len(rewards) <= SMALL:
+            return self._factorise(dense(chain), rewards)
+        return self._banded(chain, rewards) if sparse.issparse(chain) else None
 
     def _factorise(self, chain: Matrix, rewards: Floats) -> Floats:
         if sparse.issparse(chain):

@@ -1,0 +1,67 @@
+"""What a backend is asked, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rpi_opt.arrays import Floats, Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Maximise ``cost @ x - x @ hessian @ x / 2`` with ``rows @ x <= upper`` and ``|x| <= box``.
+
+    A backend gets sparse rows, a Hessian or constraints only if it lists that capability.
+    """
+
+    cost: Floats
+    """(d,)"""
+    rows: Matrix
+    """(m, d)"""
+    upper: Floats
+    """(m,)"""
+    box: float = np.inf
+    hessian: Floats | None = None
+    """(d, d), positive definite. None for a linear program."""
+    constraints: Callable[[Any], list[Any]] | None = None
+    """From a cvxpy expression for x to further constraints on it."""
+    guess: Floats | None = None
+    """(d,) a point near the answer, which a backend is free to ignore."""
+    dual_guess: Floats | None = None
+    """(m,) likewise for the rows' multipliers."""
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A backend's answer. It is checked before it is used, whatever it claims."""
+
+    x: Floats | None
+    optimal: bool = True
+    """The solver's own claim, which counts only when there are no `duals` to judge it by."""
+    status: str = ""
+    """The solver's own words."""
+    duals: Floats | None = None
+    """(m,) non-negative multipliers of the rows."""
+
+
+class Backend:
+    """A solver of programs. Subclass it, write `solve`, and pass an instance as `backend`."""
+
+    capabilities: frozenset[str] = frozenset()
+    """Beyond dense linear programs: any of "sparse", "quadratic" and "constraints"."""
+
+    @property
+    def name(self) -> str:
+        """What the history calls it."""
+        return type(self).__name__.lower()
+
+    def solve(self, program: Program) -> Point:
+        raise NotImplementedError
+
+    def expresses(self, constraints: Callable[[Any], list[Any]], size: int) -> bool:
+        """Whether it can take these cvxpy constraints on a vector of this size."""
+        return "constraints" in self.capabilities
