@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,16 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from rpi_opt.errors import InputError, ModelError
-from rpi_opt.mdps import layouts
-from rpi_opt.mdps.assembly import Draft, assemble, check_discount, normalising_divisors
+from rpi_opt.arrays import check_count
+from rpi_opt.errors import ModelError
+from rpi_opt.mdps import converters, exploration, layouts
+from rpi_opt.mdps.assembly import Draft, assemble, check_discount
 from rpi_opt.mdps.graph import endless_states
-from rpi_opt.mdps.labels import Labels, show
+from rpi_opt.mdps.labels import Labels
 from rpi_opt.mdps.outcomes import Outcomes
 from rpi_opt.mdps.pairs import PairModel, Policy
+from rpi_opt.mdps.policies import read_policy
+from rpi_opt.mdps.tables import build as tables
 
 if TYPE_CHECKING:
     import gymnasium
@@ -174,7 +177,110 @@ class FiniteMDP:
         draft = layouts.from_outcomes(*indices, probabilities, paid, ends, states, actions)
         return cls.from_draft(draft, discount, costs is not None, terminal, initial)
 
-    # CONVERTERS
+    @classmethod
+    def from_function(
+        cls,
+        start: Any,
+        actions: Any,
+        step: Callable[[Any, Any], Iterable[Any]],
+        discount: float,
+        *,
+        minimise: bool = False,
+        terminal: Any = None,
+        max_states: int = exploration.MAX_STATES,
+    ) -> FiniteMDP:
+        """The model of every state that can be reached from `start`. States are any hashables.
+
+        Parameters
+        ----------
+        start : a state, a list of states, or a mapping from states to probabilities
+            It is also the initial distribution. A tuple is one state.
+        actions : ``actions(state)`` giving the feasible actions, or one list for all states
+        step : ``step(state, action)`` yielding (probability, next state, reward)
+            A fourth item, if true, ends the episode.
+        discount : float
+        minimise : bool
+            Whether `step` yields costs.
+        terminal : ``terminal(state)`` giving true or false, or a list of states, optional
+        max_states : int
+            With more states than this, the model is refused as endless.
+
+        Examples
+        --------
+        >>> step = lambda stock, order: [(0.5, stock + order, 0), (0.5, 0, stock)]
+        >>> FiniteMDP.from_function(0, lambda stock: range(3 - stock), step, 0.9)
+        FiniteMDP(3 states, 3 actions, 6 pairs, rewards, discount 0.9)
+        """
+        check_discount(discount)
+        initial, limit = (
+            exploration.start_distribution(start),
+            check_count(max_states, "max_states"),
+        )
+        draft, ended = exploration.explore(initial, actions, step, terminal, minimise, limit)
+        return cls.from_draft(draft, discount, bool(minimise), ended, initial)
+
+    @classmethod
+    def from_table(
+        cls,
+        frame: Any,
+        discount: float,
+        *,
+        terminal: Any = None,
+        initial: Any = None,
+        decimal: str | None = None,
+    ) -> FiniteMDP:
+        """A model from a data frame with one row for each outcome.
+
+        Its columns are state, action, next_state, probability, and reward or cost. In an optional
+        column terminal, true ends the episode. `decimal` is as for `read_mdp`.
+
+        >>> row = {"state": "ok", "action": "run", "next_state": "ok", "probability": 1, "cost": 2}
+        >>> FiniteMDP.from_table(pd.DataFrame([row]), discount=0.5).evaluate(["run"]).values
+        array([4.])
+        """
+        return tables.from_table(
+            cls, tables.frame_table(frame), discount, terminal, initial, decimal
+        )
+
+    @classmethod
+    def from_toolbox(
+        cls, transitions: Any, rewards: Any = None, discount: float | None = None, **options: Any
+    ) -> FiniteMDP:
+        """A model in the layout of pymdptoolbox: one dense or sparse (S, S) matrix per action.
+
+        `rewards` is (S, A), (S,), or one (S, S) matrix per action. The constructor's keywords
+        apply, `costs` among them.
+
+        >>> FiniteMDP.from_toolbox([np.eye(3), np.eye(3)[::-1]], [0, 1, 2], discount=0.9)
+        FiniteMDP(3 states, 2 actions, 6 pairs, rewards, discount 0.9)
+        """
+        paid = "rewards" if options.get("costs") is None else "costs"
+        options["rewards"] = rewards
+        transitions, options[paid] = converters.from_toolbox(transitions, options[paid])
+        return cls(transitions, discount=discount, **options)
+
+    @classmethod
+    def from_quantecon(cls, ddp: Any, discount: float | None = None, **options: Any) -> FiniteMDP:
+        """The model of a ``quantecon.markov.DiscreteDP``, at its own discount by default.
+
+        The keywords `states`, `actions`, `terminal` and `initial` are as for the constructor.
+
+        >>> from quantecon.markov import DiscreteDP
+        >>> FiniteMDP.from_quantecon(DiscreteDP([[1, -np.inf]], [[[1], [1]]], 0.9))
+        FiniteMDP(1 states, 2 actions, 1 pairs, rewards, discount 0.9)
+        """
+        return converters.from_quantecon(cls, ddp, discount, **options)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, discount: float) -> FiniteMDP:
+        """The model in the table ``P`` of a toy-text environment, or of its id.
+
+        A transition marked terminated ends the episode. Wrappers and time limits are ignored.
+
+        >>> FiniteMDP.from_gymnasium("FrozenLake-v1", discount=0.99)
+        FiniteMDP(16 states, 4 actions, 64 pairs, rewards, discount 0.99)
+        """
+        return converters.from_gymnasium(cls, env, discount)
 
     def to_gymnasium(
         self, max_steps: int | None = None, on_infeasible: str = "replace"
@@ -314,32 +420,7 @@ class FiniteMDP:
 
     def read_policy(self, policy: Any, name: str = "policy") -> Policy:
         """A user's policy, in any form that `evaluate` takes."""
-        labels, model = self.labels, self.pairs
-        policy = labels.align(policy, name)
-        if isinstance(policy, str) or not np.iterable(policy):
-            raise InputError(f"{name} must give an action for each state, not {policy!r}.")
-        if isinstance(policy, Mapping) or not self._is_table(policy):
-            return Policy(labels.find_pairs(policy, name, ~model.terminal))
-        chances = labels.pair_vector(policy, name, model.live)
-        if chances.min() < 0:
-            raise InputError(f"{name} is negative at {labels.place(chances.argmin())}.")
-        chances[model.by_state.start[:-1][model.terminal]] = 1.0
-        sums = model.by_state.sum(chances)
-        divisors = normalising_divisors(sums, model.by_state.sizes)
-        if (wrong := np.isnan(divisors)).any():
-            state = wrong.argmax()
-            raise InputError(
-                f"{name}'s probabilities of the feasible actions in state "
-                f"{show(self.states[state])} sum to {sums[state]:.10g}, not 1."
-            )
-        return model.stochastic(chances / divisors[model.state])
-
-    def _is_table(self, policy: Any) -> bool:
-        if hasattr(policy, "ndim"):
-            return bool(policy.ndim > 1)
-        first = next(iter(policy), None)
-        is_row = isinstance(first, tuple) and first not in self.actions
-        return is_row or isinstance(first, list | np.ndarray)
+        return read_policy(self.labels, self.pairs, policy, name)
 
     def __deepcopy__(self, memo: Any) -> FiniteMDP:
         # It is immutable, and every Gymnasium wrapper deep-copies the spec that holds it.

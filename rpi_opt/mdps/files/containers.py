@@ -72,8 +72,9 @@ def write_npz(data: xr.Dataset, path: FilePath) -> None:
     dims = {name: variable.dims for name, variable in data.variables.items()}
     header = json.dumps({"attrs": _stamped(data).attrs, "dims": dims}).encode()
     arrays: dict[str, Any] = {str(name): data[name].values for name in dims}
+    arrays[HEADER] = np.frombuffer(header, np.uint8)
     with atomic_path(path) as scratch, open(scratch, "wb") as file:
-        np.savez(file, **arrays, **{HEADER: np.frombuffer(header, np.uint8)})
+        np.savez(file, **arrays)
 
 
 def read_npz(path: FilePath) -> xr.Dataset | dict[str, Any]:

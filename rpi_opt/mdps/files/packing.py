@@ -65,8 +65,11 @@ def pack_mdp(mdp: FiniteMDP) -> xr.Dataset:
     return xr.Dataset(variables, attrs=attrs)
 
 
-def unpack_mdp(data: xr.Dataset, discount: float | None = None) -> FiniteMDP:
-    """The model that `pack_mdp` stored, validated like any other."""
+def unpack_mdp(data: xr.Dataset, **replaced: Any) -> FiniteMDP:
+    """The model that `pack_mdp` stored, validated like any other.
+
+    `replaced` may give another discount, terminal or initial.
+    """
     minimise = "pair_cost" in data
     paid = "cost" if minimise else "reward"
 
@@ -89,9 +92,9 @@ def unpack_mdp(data: xr.Dataset, discount: float | None = None) -> FiniteMDP:
         )
     ending, shares_rows = data["ending"].values, index is not None
     draft = Draft(labels, rewards(f"pair_{paid}"), matrix, index, ending, outcomes, shares_rows)
-    discount = data.attrs["discount"] if discount is None else discount
-    terminal, initial = data["terminal"].values, data["initial"].values
-    return FiniteMDP.from_draft(draft, discount, minimise, terminal, initial)
+    stored = {name: data[name].values for name in ("terminal", "initial")}
+    stored["discount"] = data.attrs["discount"]
+    return FiniteMDP.from_draft(draft, minimise=minimise, **stored | replaced)
 
 
 def pack_matrix(matrix: Matrix, name: str, dims: tuple[str, str]) -> dict[str, Any]:
