@@ -8,7 +8,7 @@ from scipy import sparse
 
 from rpi_opt.arrays import Floats, Ints, Matrix, as_floats, check_count
 from rpi_opt.errors import InputError
-from rpi_opt.features.matrix import FeatureMatrix, checked_rows
+from rpi_opt.features.matrix import FeatureMatrix, beside, checked_rows
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.labels import as_index
 from rpi_opt.mdps.limits import check_size
@@ -142,12 +142,5 @@ def join(*parts: Any) -> Matrix | FeatureMatrix:
     shapes = [matrix.shape for matrix in matrices]
     if {len(shape) for shape in shapes} != {2} or len({shape[0] for shape in shapes}) != 1:
         raise InputError(f"Features to join must each have shape (n_pairs, d), not {shapes}.")
-    held = [matrix.held for matrix in matrices]
-    if any(matrix is None for matrix in held):
-        return FeatureMatrix(
-            (shapes[0][0], sum(shape[1] for shape in shapes)),
-            compute=lambda pairs: np.hstack([matrix.rows(pairs) for matrix in matrices]),
-        )
-    if any(map(sparse.issparse, held)):
-        return sparse.hstack([sparse.csr_array(matrix) for matrix in held], format="csr")
-    return np.hstack(held)
+    joined = beside(*matrices)
+    return joined if joined.held is None else joined.held

@@ -72,6 +72,19 @@ class FeatureMatrix:
         return matrix
 
 
+def beside(*parts: FeatureMatrix) -> FeatureMatrix:
+    """The columns of all the parts: computed if any part is, and else sparse if any part is."""
+    held: list[Any] = [part.held for part in parts]
+    if any(matrix is None for matrix in held):
+        return FeatureMatrix(
+            (parts[0].shape[0], sum(part.shape[1] for part in parts)),
+            compute=lambda pairs: np.hstack([part.rows(pairs) for part in parts]),
+        )
+    if any(map(sparse.issparse, held)):
+        return FeatureMatrix.of(sparse.hstack(list(map(sparse.csr_array, held)), format="csr"))
+    return FeatureMatrix.of(np.hstack(held))
+
+
 def read_features(mdp: FiniteMDP, features: Any) -> FeatureMatrix:
     """A checked copy of a user's features, (S, A, d) or (n_pairs, d), zero on terminal states.
 

@@ -16,7 +16,7 @@ from scipy.sparse.linalg import lsmr
 
 from rpi_opt.arrays import EPS, Floats, Ints, Mask, Matrix, dense, largest
 from rpi_opt.errors import InputError
-from rpi_opt.features.matrix import FeatureMatrix
+from rpi_opt.features.matrix import FeatureMatrix, beside
 from rpi_opt.solvers.tolerances import DEPENDENT
 
 # Dense programs cost the cube of this to solve.
@@ -181,10 +181,8 @@ def scaled_basis(matrix: Matrix, live: Mask, free_constant: bool = False) -> Bas
     sums = (columns @ indicators.astype(float))[live]
     to_weights = sparse.diags_array(np.append(scale, 1.0), format="csr")
     if free_constant or not sums.size or not sums[0] or not np.allclose(sums, sums[0], 4 * EPS, 0):
-        ones = live.astype(float)[:, None]
-        stack = (lambda x: sparse.hstack(x, "csr")) if sparse.issparse(matrix) else np.hstack
-        constant = np.append(np.zeros(width), 1.0)
-        return Basis("scaled", FeatureMatrix.of(stack([columns, ones])), to_weights, constant, live)
+        source = beside(FeatureMatrix.of(columns), FeatureMatrix.of(live.astype(float)[:, None]))
+        return Basis("scaled", source, to_weights, np.append(np.zeros(width), 1.0), live)
     constant = np.append(scale * indicators / sums[0], 0.0)
     single = sparse.issparse(columns) and (np.diff(columns.indptr) == live).all()
     kind: Literal["partition", "scaled"] = "partition" if single and sums[0] > 0 else "scaled"

@@ -40,7 +40,7 @@ def conservative_step(
     if switch(f).max() <= noise:
         size = 0.0
     else:
-        rising = slope if slope > 0 else plain_slope
+        rising = float(slope if slope > 0 else plain_slope)
         size = 1.0 if rising >= 2 * curve else max(rising, 0.0) / (2 * curve or 1.0)
     mixed = model.stochastic(size * new + (1 - size) * old) if size else policy
     return mixed, {"step_size": size, "promised_gain": level + size * (slope - curve * size)}

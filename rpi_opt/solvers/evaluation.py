@@ -62,6 +62,7 @@ class Evaluator:
         self.mdp, self.model, self.norm, self.floor = mdp, mdp.pairs, norm, floor
         self.constraints, self.deadline = constraints, deadline
         self.given = features.shape[1]
+        self.norm_weights: Floats | None = norm.weights if isinstance(norm, L1) else None
         self.noise = 0.0
         """How far apart two values of the last step must be for the difference to be real."""
         self.solvers: dict[str, None] = {}
@@ -103,6 +104,7 @@ class Evaluator:
 
     def step(self, estimate: Estimate, policy: Policy) -> Estimate:
         """f_{k+1} from f_k and μ_k. Raises `SolverError` if no answer passes the checks."""
+        self.check_time()
         self.solvers = {}
         norm, floor, cap = self.norm, self.floor, np.inf
         while True:
@@ -144,6 +146,11 @@ class Evaluator:
             estimate.weights + scale * (basis.to_weights @ increment.x),
         )
         return self.settled(moved, rows.policy)
+
+    def gain(self, before: Estimate, after: Estimate) -> float:
+        """How far a step went: its largest rise, or without the floor its mean."""
+        change = after.values - before.values
+        return float(change.max() if self.floor else np.average(change, weights=self.norm_weights))
 
     def settled(self, estimate: Estimate, policy: Policy) -> Estimate:
         """The estimate, lowered by the least constant that makes T_μ f ≥ f hold to rounding.
@@ -193,7 +200,7 @@ class Evaluator:
         if rows.floor:
             return height
         # Entries may now be negative, but only so far as keeps the weighted mean from falling.
-        weights = getattr(self.norm, "weights", None)
+        weights = self.norm_weights
         weights = np.ones(self.model.n_pairs) if weights is None else weights[self.model.live]
         return height * (1 + weights.sum() / weights.min() / np.sqrt(self.model.n_pairs))
 

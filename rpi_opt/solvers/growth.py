@@ -8,8 +8,7 @@ the difference, doubling h for as long as progress stays slow. Every iterate sti
 import numpy as np
 
 from rpi_opt.arrays import EPS, Floats, largest
-from rpi_opt.features.builders import join
-from rpi_opt.features.matrix import FeatureMatrix
+from rpi_opt.features.matrix import FeatureMatrix, beside
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.solvers.certificates import tail
 from rpi_opt.solvers.evaluation import Evaluator
@@ -25,11 +24,21 @@ EXHAUSTED = 16 * EPS
 class Growth:
     """The features grown in one run, and the sweeps of the model that they took."""
 
-    def __init__(self, evaluator: Evaluator, gap: float, jumps: bool) -> None:
-        self.evaluator, self.model, self.gap, self.jumps = evaluator, evaluator.model, gap, jumps
+    def __init__(self, evaluator: Evaluator, gap: float, budget: int, jumps: bool) -> None:
+        self.evaluator, self.model = evaluator, evaluator.model
+        self.gap, self.budget, self.jumps = gap, budget, jumps
         self.columns: list[Floats] = []
         self.sweeps = 0
         self._length, self._last_gap = 1, np.inf
+
+    @property
+    def is_spent(self) -> bool:
+        return len(self.columns) >= self.budget
+
+    @property
+    def may_start(self) -> bool:
+        """Whether `start` may be used: it is a jump, it takes a feature, and it moves weights."""
+        return self.jumps and not self.is_spent and self.evaluator.constraints is None
 
     def start(self) -> tuple[Estimate, Policy]:
         """r plus a constant, with the policy greedy for r: one terrible reward cannot spoil it."""
@@ -43,7 +52,7 @@ class Growth:
         return estimate, model.greedy(model.rewards)
 
     def grow(self, estimate: Estimate, gap: float) -> tuple[Estimate, bool] | None:
-        """The estimate in a larger class and whether it jumped, or None if only rounding is left."""
+        """The estimate in a larger class and whether it jumped. None if only rounding is left."""
         model = self.model
         if self.jumps and gap > SLOW * self._last_gap:
             self._length *= 2
@@ -67,10 +76,6 @@ class Growth:
         return bool((reached - values <= EXHAUSTED * (np.abs(values) + np.abs(reached))).all())
 
     def _add(self, estimate: Estimate, column: Floats, weight: float) -> Estimate:
-        self.evaluator.use(_as_matrix(join(self.evaluator.features, column[:, None])))
+        self.evaluator.use(beside(self.evaluator.features, FeatureMatrix.of(column[:, None])))
         self.columns.append(column)
         return Estimate(estimate.values, np.insert(estimate.weights, -1, weight))
-
-
-def _as_matrix(features: object) -> FeatureMatrix:
-    return features if isinstance(features, FeatureMatrix) else FeatureMatrix.of(features)

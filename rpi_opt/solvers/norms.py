@@ -182,15 +182,18 @@ class Nearest(Norm):
             return best
         negligible = FEASIBLE * largest(region.headroom)
         for _ in range(MAX_PROGRAMS):
-            distance = _length(region.headroom - best.values, self.p)
+            distance = self._distance(region, best)
             if distance <= negligible or largest(first.values) <= TIGHT:
                 return best
             best = self._newton(region, best, distance)
-            gain = distance - _length(region.headroom - best.values, self.p)
+            gain = distance - self._distance(region, best)
             if self.p == 2 or gain <= TIGHT * distance:
                 # Past p = 2, entries with a small gap barely count, and may have been left low.
                 return region.raised(best) if self.p > 2 else best
         raise SolverError(f"Newton's method for {self} did not settle in {MAX_PROGRAMS} steps")
+
+    def _distance(self, region: Region, increment: Increment) -> float:
+        return _length((region.headroom - increment.values).clip(min=0.0), self.p)
 
     def _newton(self, region: Region, start: Increment, distance: float) -> Increment:
         """One step on half the squared distance, with an exact line search."""

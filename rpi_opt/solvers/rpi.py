@@ -1,17 +1,14 @@
-"""Reliable Policy Iteration: evaluate, improve, record."""
+"""Reliable Policy Iteration and its variants, as users call them."""
 
 from __future__ import annotations
 
 import time
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from rpi_opt.arrays import Floats, check_count, check_positive
-from rpi_opt.errors import InputError, SolverError, SolverWarning
+from rpi_opt.errors import InputError
 from rpi_opt.features.matrix import read_features
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import PairModel, Policy
@@ -19,25 +16,11 @@ from rpi_opt.results import Result
 from rpi_opt.solvers.backends import Backend
 from rpi_opt.solvers.certificates import require_discounted
 from rpi_opt.solvers.conservative import conservative_step
-from rpi_opt.solvers.evaluation import Constraints, Evaluator, OutOfTime
+from rpi_opt.solvers.evaluation import Constraints, Evaluator
 from rpi_opt.solvers.growth import Growth
+from rpi_opt.solvers.loop import Callback, Loop
 from rpi_opt.solvers.norms import L1, Norm
-from rpi_opt.solvers.recording import Estimate, Recorder
 from rpi_opt.solvers.restrictions import checked_constraints
-from rpi_opt.solvers.starts import first_estimate
-
-Improve = Callable[[PairModel, Floats, Policy, float], tuple[Policy, dict[str, float]]]
-Callback = Callable[[Mapping[str, Any]], Any]
-
-MESSAGES = {
-    "converged": "no further step is possible in this class",
-    "gap_reached": "the certificate is as narrow as was asked",
-    "max_iterations": "max_iterations ran out",
-    "time_limit": "time_limit ran out",
-    "feature_limit": "max_grown features did not close the gap",
-    "precision_limit": "rounding keeps the certificate from narrowing further",
-    "callback": "the callback asked to stop",
-}
 
 
 def rpi(
@@ -109,8 +92,10 @@ def rpi(
         raise InputError(f"monotone must be 'pointwise' or 'mean', not {monotone!r}.")
     name = "rpi" if monotone == "pointwise" else "rpi_mean"
     evaluator = _evaluator(name, mdp, features, norm, backend, constraints, time_limit, gap)
-    growth = None if gap is None else Growth(evaluator, check_positive(gap, "gap"), jumps)
-    loop = _Loop(name, evaluator, _greedy_step, growth, check_count(max_grown, "max_grown", 0))
+    loop = Loop(name, evaluator, _greedy_step)
+    if gap is not None:
+        budget = check_count(max_grown, "max_grown", 0)
+        loop.growth = Growth(evaluator, check_positive(gap, "gap"), budget, jumps)
     return loop.run(initial_policy, start, max_iterations, callback, true_return)
 
 
@@ -141,7 +126,7 @@ def conservative_rpi(
     """
     name = "conservative_rpi"
     evaluator = _evaluator(name, mdp, features, norm, backend, constraints, time_limit)
-    loop = _Loop(name, evaluator, conservative_step)
+    loop = Loop(name, evaluator, conservative_step)
     return loop.run(initial_policy, start, max_iterations, callback, true_return)
 
 
@@ -179,127 +164,3 @@ def _evaluator(
     if constraints is not None:
         constraints = checked_constraints(constraints, matrix.shape[1])
     return Evaluator(mdp, matrix, norm.bind(mdp), backend, floor, constraints, deadline)
-
-
-@dataclass
-class _Loop:
-    """The one loop that RPI and its variants share."""
-
-    name: str
-    evaluator: Evaluator
-    improve: Improve
-    growth: Growth | None = None
-    max_grown: int = 0
-    reason: str = "converged"
-
-    def iterates(self, f: Estimate, policy: Policy, record: Recorder) -> Iterator[None]:
-        """Algorithm 1. It yields after each row, and ends at a stall that growth cannot cure."""
-        evaluator, model, growth = self.evaluator, self.evaluator.model, self.growth
-        yield self._record(record, f, policy)
-        idle = 0
-        while True:
-            evaluator.check_time()
-            previous, f = f, evaluator.step(f, policy)
-            evaluated, (policy, notes) = (
-                policy,
-                self.improve(model, f.values, policy, evaluator.noise),
-            )
-            yield self._record(record, f, policy, "+".join(evaluator.solvers), **notes)
-
-            idle = idle + 1 if self._gain(previous, f) <= evaluator.noise else 0
-            repeated = policy.same_as(evaluated) and (evaluator.norm.maximal or idle > 0)
-            # Without the floor, f and the policy can wander among steps that tie.
-            if not repeated and (evaluator.floor or idle < 2):
-                continue
-            if growth is None:
-                return
-            if len(growth.columns) >= self.max_grown:
-                self.reason = "feature_limit"
-                return
-            if (grown := growth.grow(f, record.bounds.gap)) is None:
-                self.reason = "precision_limit"
-                return
-            (f, jumped), idle = grown, 0
-            policy = model.greedy(f.values, policy)
-            if jumped:
-                yield self._record(record, f, policy, step="jump")
-
-    def run(
-        self,
-        initial_policy: Any,
-        start: Any,
-        max_iterations: int,
-        callback: Callback | None,
-        true_return: bool,
-    ) -> Result:
-        evaluator, growth = self.evaluator, self.growth
-        check_count(max_iterations, "max_iterations", 0)
-        record = Recorder(evaluator.mdp, evaluator.features, true_return)
-        added_constant, message = evaluator.basis.added_constant, None
-        try:
-            for k, _ in enumerate(self.iterates(*self._first(initial_policy, start), record)):
-                stop = callback is not None and callback({"iteration": k, **record.rows[-1]})
-                if growth is not None and record.bounds.gap <= growth.gap:
-                    self.reason = "gap_reached"
-                elif stop is True or stop is np.True_:
-                    self.reason = "callback"
-                elif k >= max_iterations:
-                    self.reason = "max_iterations"
-                else:
-                    continue
-                break
-        except OutOfTime:
-            self.reason = "time_limit"
-        except SolverError as failure:
-            self.reason = "solver_failure"
-            message = f"a solve failed, so this is the last checked iterate: {failure}"
-            warnings.warn(f"{self.name} stopped early: {message}", SolverWarning, stacklevel=3)
-        return self._result(record, added_constant, message or MESSAGES[self.reason])
-
-    def _first(self, initial_policy: Any, start: Any) -> tuple[Estimate, Policy]:
-        mdp, growth = self.evaluator.mdp, self.growth
-        if initial_policy is not None:
-            policy = mdp.read_policy(initial_policy, "initial_policy")
-        elif growth and growth.jumps and self.max_grown and start is None:
-            if self.evaluator.constraints is None:
-                return growth.start()
-            policy = mdp.pairs.uniform()
-        else:
-            policy = mdp.pairs.uniform()
-        return first_estimate(self.evaluator, policy, start), policy
-
-    def _gain(self, previous: Estimate, f: Estimate) -> float:
-        change = f.values - previous.values
-        if self.evaluator.floor:
-            return float(change.max())
-        return float(np.average(change, weights=getattr(self.evaluator.norm, "weights", None)))
-
-    def _record(
-        self, record: Recorder, f: Estimate, policy: Policy, *how: Any, **notes: Any
-    ) -> None:
-        if self.growth is not None:
-            notes |= {"sweeps": self.growth.sweeps, "grown": len(self.growth.columns)}
-        record.add(f, policy, *how, **notes)
-
-    def _result(self, record: Recorder, added_constant: bool, message: str) -> Result:
-        evaluator, norm, growth = self.evaluator, self.evaluator.norm, self.growth
-        # A feature that was grown just before the run ended has no weight in any row.
-        grown = growth.columns[: record.rows[-1]["grown"]] if growth else []
-        settings = {
-            "norm": str(norm),
-            "norm_kind": norm.kind,
-            "strictly_monotone": bool(norm.strictly_monotone),
-            "backend": evaluator.backend_name,
-            "added_constant": added_constant,
-            "constrained": evaluator.constraints is not None,
-            "gap": growth.gap if growth else None,
-        }
-        return record.result(
-            self.name,
-            settings,
-            self.reason,
-            message,
-            grown_features=np.column_stack(grown) if grown else None,
-            norm_weights=norm.weights if isinstance(norm, L1) else None,
-            constraints=evaluator.constraints,
-        )

@@ -61,7 +61,7 @@ class Cvxpy(Backend):
     def solve(self, program: Program) -> Point:
         import cvxpy as cp
 
-        x = cp.Variable(len(program.cost))
+        x: Any = cp.Variable(len(program.cost))
         objective = program.cost @ x
         if program.hessian is not None:
             objective -= cp.quad_form(x, cp.psd_wrap(program.hessian)) / 2

@@ -52,7 +52,7 @@ class HiGHS(Backend):
         solver.addRows(count, floor, program.upper, rows.nnz, rows.indptr, rows.indices, rows.data)
         if program.hessian is not None:
             half = sparse.csc_array(np.tril(program.hessian))
-            triangular = highspy.HessianFormat.kTriangular
+            triangular = int(highspy.HessianFormat.kTriangular)
             solver.passHessian(size, half.nnz, triangular, half.indptr, half.indices, half.data)
         solver.run()
         status, solution = solver.getModelStatus(), solver.getSolution()
