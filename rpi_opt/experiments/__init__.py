@@ -1,5 +1,6 @@
 """Sweeps over algorithms, settings and seeds, and their metrics, tables and figures."""
 
+from rpi_opt.experiments.comparison import compare
 from rpi_opt.experiments.figures import densities, learning_curves, save_figure
 from rpi_opt.experiments.metrics import auc, summarize, terminal_return
 from rpi_opt.experiments.runner import SweepWarning, sweep
@@ -8,6 +9,7 @@ from rpi_opt.experiments.tables import table, to_csv, to_latex, to_markdown, wri
 __all__ = [
     "SweepWarning",
     "auc",
+    "compare",
     "densities",
     "learning_curves",
     "save_figure",

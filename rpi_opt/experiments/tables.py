@@ -11,6 +11,7 @@ import xarray as xr
 
 from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
+from rpi_opt.experiments.assembly import NOT_RUN
 from rpi_opt.experiments.metrics import summarize
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
@@ -40,7 +41,7 @@ def table(
     columns: str | None = None,
     digits: int | Mapping[str, int] = 1,
     spread: str = "std",
-    counts: bool | None = None,
+    counts: bool = False,
     published: Mapping[tuple[str, str], Mapping[object, str]] | None = None,
 ) -> pd.DataFrame:
     """Tabulate scores as "mean ± spread" over seeds.
@@ -58,7 +59,7 @@ def table(
     spread
         "std" for the standard deviation, or "ci" for the half-width of the 95% interval.
     counts
-        Whether each cell states its number of seeds. By default they do if the numbers differ.
+        Whether every cell states its number of seeds. One with fewer than others always does.
     published
         Figures to set beside ours, as ``{(row label, metric title): {column label: text}}``.
 
@@ -88,23 +89,22 @@ def table(
                 f"{title!r} varies over {list(summary.dims)} and the table over {dims}. "
                 "Select or reduce the others first."
             )
-        if counts is None and len(set(summary["count"].values.flat) - {0}) > 1:
-            counts = True
 
+    usual = None if counts else int((runs["status"] != NOT_RUN).sum("seed").max())
     across = [None] if columns is None else runs[columns].values.tolist()
     lines = []
     for label in runs[rows].values.tolist():
         for title, summary in summaries.items():
             places = digits.get(title, 1) if isinstance(digits, Mapping) else digits
             cells = [summary.sel(dict(zip(dims, (label, at), strict=False))) for at in across]
-            lines.append([label, title, *(_cell(c, places, spread, bool(counts)) for c in cells)])
+            lines.append([label, title, *(_cell(c, places, spread, usual) for c in cells)])
             if theirs := (published or {}).get((label, title)):
                 lines.append([label, f"{title}, published", *(theirs.get(c, "") for c in across)])
     headers = ["value" if columns is None else f"{columns} = {at}" for at in across]
     return pd.DataFrame(lines, columns=[rows, "metric", *headers]).astype(str)
 
 
-def _cell(summary: xr.Dataset, digits: int, spread: str, with_count: bool) -> str:
+def _cell(summary: xr.Dataset, digits: int, spread: str, usual_count: int | None) -> str:
     mean, count, failed = float(summary["mean"]), int(summary["count"]), int(summary["failed"])
     if count == 0:
         return "not run"
@@ -114,7 +114,7 @@ def _cell(summary: xr.Dataset, digits: int, spread: str, with_count: bool) -> st
         return "n/a"
     width = float(summary["std"]) if spread == "std" else float(summary["high"]) - mean
     text = f"{mean:z.{digits}f}" + (f" ± {width:.{digits}f}" if count > 1 else "")
-    return f"{text} (n={count})" if with_count else text
+    return text if count == usual_count else f"{text} (n={count})"
 
 
 def _lines(frame: pd.DataFrame) -> list[list[str]]:

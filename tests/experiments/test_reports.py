@@ -64,7 +64,7 @@ def test_the_table_shows_counts_failures_gaps_and_published_figures(runs):
     )
     assert frame.columns.tolist() == ["slope", "metric", "width = 4", "width = 8"]
     assert frame.values.tolist() == [
-        ["1", "Final", "106.0 ± 6.6 (n=5)", "101.7 ± 2.1 (n=3)"],
+        ["1", "Final", "106.0 ± 6.6", "101.7 ± 2.1 (n=3)"],
         ["1", "Final, published", "", "99 ± 1"],
         ["2", "Final", "not run", "1 of 3 failed"],
     ]

@@ -1,0 +1,133 @@
+"""The approximate linear program (de Farias and Van Roy, 2003), for Q functions.
+
+    minimise the mean of v   subject to   r + γ P v ≤ f ≤ v(s) on every pair,   f in the class.
+
+The S unknowns v stand for the maxima of f, so that f ≥ T f and therefore f ≥ Q*: it approaches the
+optimum from above, as RPI does from below.
+"""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from rpi_opt.arrays import dense, largest
+from rpi_opt.errors import InputError
+from rpi_opt.features.matrix import read_features
+from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.pairs import PairModel
+from rpi_opt.results import Certificate, Result
+from rpi_opt.solvers import backends
+from rpi_opt.solvers.baselines import loop
+from rpi_opt.solvers.basis import Basis, orthonormal_basis, scaled_basis
+from rpi_opt.solvers.certificates import require_discounted
+from rpi_opt.solvers.checking import solve_checked
+from rpi_opt.solvers.recording import Recorder
+
+# With more states than this many for each feature, the rows are mostly zeros.
+DENSE_STATES_PER_FEATURE = 4
+
+
+def approximate_lp(
+    mdp: FiniteMDP,
+    features: Any,
+    *,
+    objective: Literal["pairs", "states"] = "pairs",
+    backend: str | backends.Backend = "auto",
+    true_return: bool = True,
+) -> Result:
+    """Find the lowest estimate in the class with f ≥ T f, and act greedily on it.
+
+    The estimate is an upper bound on the optimum, or a lower bound for a cost model. It is one
+    program, held whole, with two rows for each pair and an unknown for each feature and state.
+
+    Parameters
+    ----------
+    mdp, features, backend, true_return
+        As for `rpi`.
+    objective : "pairs" or "states"
+        Minimise the mean of f over the pairs, or of its maxima over the states.
+
+    Raises
+    ------
+    SolverError
+        If no backend gives a point that passes the checks.
+
+    Examples
+    --------
+    >>> import rpi_opt as ro
+    >>> mdp = ro.mdps.forest()
+    >>> ro.approximate_lp(mdp, ro.features.tabular(mdp)).values.values.round(3)
+    array([26.244, 29.484, 33.484])
+    """
+    require_discounted(mdp, "approximate_lp")
+    if objective not in ("pairs", "states"):
+        raise InputError(f"objective must be 'pairs' or 'states', not {objective!r}.")
+    model, matrix = mdp.pairs, read_features(mdp, features)
+    if sparse.issparse(matrix.held):
+        basis = scaled_basis(matrix.held, model.live)
+    else:
+        basis = orthonormal_basis(matrix, model.live)
+    recorder = Recorder(mdp, matrix, true_return)
+    recorder.add(loop.estimate_at(basis, np.zeros(basis.size)), model.uniform())
+
+    # No optimal value is larger than this unit, however bad the worst action is.
+    unit = largest(model.by_state.max(model.rewards)) / (1 - model.discount) or 1.0
+    program = _program(model, basis, objective, unit)
+    mostly_zeros = basis.is_sparse or model.n_states > DENSE_STATES_PER_FEATURE * basis.size
+    chain = backends.choose(backend, {"sparse"} if backends.is_auto(backend) else set())
+    if not (mostly_zeros and "sparse" in chain[0].capabilities):
+        check_size(entries=int(np.prod(program.rows.shape)), what="The approximate LP")
+        program = replace(program, rows=program.rows.toarray())
+    point, solver = solve_checked(program, chain)
+    assert point.x is not None
+    f = loop.estimate_at(basis, unit * point.x[: basis.size])
+    recorder.add(f, model.greedy(f.values), solver)
+    settings = {"objective": objective, "added_constant": basis.added_constant}
+    return recorder.result("approximate_lp", settings, "converged", "the program was solved")
+
+
+def _program(model: PairModel, basis: Basis, objective: str, unit: float) -> backends.Program:
+    """The program over the coordinates of f and then v, without terminal states, in `unit`s."""
+    pairs, states = np.flatnonzero(model.live), np.flatnonzero(~model.terminal)
+    if not basis.is_sparse:
+        check_size(entries=2 * len(pairs) * basis.size, what="The approximate LP")
+    columns = sparse.csr_array(
+        basis.source.whole()[pairs] if basis.is_sparse else basis.rows(pairs)
+    )
+    moves = sparse.csr_array(model.transitions.matrix)[model.transitions.row_of(pairs)]
+    own = sparse.eye_array(model.n_states, format="csr")[model.state[pairs]]
+    rows = [[-columns, model.discount * moves[:, states]], [columns, -own[:, states]]]
+    if objective == "pairs":
+        cost = np.append(dense(columns.sum(axis=0)), np.zeros(len(states)))
+    else:
+        cost = np.append(np.zeros(basis.size), np.ones(len(states)))
+    upper = np.append(-model.rewards[pairs] / unit, np.zeros(len(pairs)))
+    return backends.Program(
+        -cost / (largest(cost) or 1.0), sparse.block_array(rows, format="csr"), upper
+    )
+
+
+def tighten(result: Result, other: Result) -> Certificate:
+    """The certificate of `result`, narrowed by the bound on the optimum that `other` has.
+
+    Any two results for one model will do. The approximate LP is a natural `other`, as that bound
+    is what it optimises.
+
+    Examples
+    --------
+    >>> import rpi_opt as ro
+    >>> mdp = ro.mdps.chain_walk()
+    >>> features = ro.features.radial_basis(mdp, 10)
+    >>> result = ro.rpi(mdp, features)
+    >>> tighten(result, ro.approximate_lp(mdp, features)).gap < result.certificate.gap
+    True
+    """
+    if other.mdp is not result.mdp:
+        raise InputError("tighten needs two results for the same FiniteMDP object.")
+    ours, theirs = result.certificate, other.certificate
+    if result.mdp.minimise:
+        return replace(ours, lower=ours.lower.clip(min=theirs.lower.values))
+    return replace(ours, upper=ours.upper.clip(max=theirs.upper.values))

@@ -1,0 +1,156 @@
+"""TRPO: trust region policy optimisation (Schulman et al., ICML 2015), with the model.
+
+The actor is a softmax over each state's actions of Φθ. Expectations that the original samples are
+exact here: over the policy's discounted occupancy, with its exact Q as the critic's target.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from rpi_opt.arrays import Floats, check_count, check_number, largest
+from rpi_opt.errors import InputError
+from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.linear import ChainSolver
+from rpi_opt.mdps.pairs import PairModel, Policy
+from rpi_opt.results import Result
+from rpi_opt.solvers.baselines import loop
+from rpi_opt.solvers.basis import Basis
+from rpi_opt.solvers.recording import Recorder
+from rpi_opt.solvers.tolerances import ROUNDING
+
+Critic = Literal["compatible", "on_policy", "uniform"]
+
+# The line search shrinks the step by this factor, this many times: to a millionth in all.
+BACKTRACK, BACKTRACKS = 0.7, 40
+
+
+def trpo(
+    mdp: FiniteMDP,
+    features: Any,
+    *,
+    critic: Critic = "compatible",
+    max_kl: float = 0.3,
+    damping: float = 0.01,
+    cg_iterations: int = 10,
+    max_iterations: int = 100,
+    true_return: bool = True,
+) -> Result:
+    """Take natural gradient steps of limited KL divergence, from the uniform policy.
+
+    The result's policy is stochastic: see `Result.probabilities`. Its estimate is the least-squares
+    fit to the previous policy's Q, weighted by its occupancy unless `critic` is "uniform".
+
+    Parameters
+    ----------
+    mdp, features, max_iterations, true_return
+        As for `rpi`. The actor and the critic share the features.
+    critic : "compatible", "on_policy" or "uniform"
+        What the gradient is taken from. "on_policy" and "uniform" use the estimate, fitted with
+        those weights. "compatible" fits the advantages on the actor's own score features, which
+        gives the true gradient (Sutton et al., 2000).
+    max_kl : float
+        The most that a step may move the policy, in mean KL divergence over its occupancy.
+    damping : float
+        Added to the diagonal of the Fisher matrix, whose features are orthonormal.
+    cg_iterations : int
+        Of the conjugate gradient method, for each natural gradient and each weighted fit.
+
+    Examples
+    --------
+    >>> import rpi_opt as ro
+    >>> mdp = ro.mdps.forest()
+    >>> result = ro.trpo(mdp, ro.features.tabular(mdp))
+    >>> mdp.evaluate(result.probabilities).values.round(3)
+    array([26.244, 29.484, 33.484])
+    """
+    if critic not in get_args(Critic):
+        raise InputError(f"critic must be one of {get_args(Critic)}, not {critic!r}.")
+    matrix, basis = loop.prepare("trpo", mdp, features)
+    settings: dict[str, Any] = {
+        "critic": critic,
+        "max_kl": check_number(max_kl, "max_kl", 1e-12, 1e3),
+        "damping": check_number(damping, "damping", 1e-12, 1e12),
+        "cg_iterations": check_count(cg_iterations, "cg_iterations"),
+    }
+    iterates = _Learner(mdp.pairs, basis, **settings).iterates()
+    recorder, start = Recorder(mdp, matrix, true_return), mdp.pairs.uniform()
+    return loop.record_run("trpo", recorder, basis, start, iterates, max_iterations, settings)
+
+
+@dataclass(frozen=True, eq=False)
+class _Learner:
+    model: PairModel
+    basis: Basis
+    critic: Critic
+    max_kl: float
+    damping: float
+    cg_iterations: int
+
+    def iterates(self) -> loop.Iterates:
+        model, basis, solver = self.model, self.basis, self.model.solver()
+        policy, x = model.uniform(), np.zeros(basis.size)
+        logs: Floats | None = self._log_softmax(np.zeros(model.n_pairs))
+        while logs is not None:
+            q_values = model.backup(model.evaluate(policy, solver))
+            visits = self._occupancy(policy)[model.state] * np.exp(logs)
+            x = self._fit(x, q_values, visits)
+            f = loop.estimate_at(basis, x)
+            guide = q_values if self.critic == "compatible" else f.values
+            logs = self._step(logs, policy, visits, guide)
+            policy = policy if logs is None else model.stochastic(np.exp(logs))
+            yield f, policy
+
+    def _occupancy(self, policy: Policy) -> Floats:
+        """The policy's discounted distribution of states, over episodes that have not ended."""
+        model = self.model
+        backwards = sparse.csr_array(model.chain(policy).T)
+        visits = ChainSolver(model.discount, stochastic=False).solve(backwards, model.initial)
+        visits = visits.clip(min=0.0) * ~model.terminal
+        return visits / (visits.sum() or 1.0)
+
+    def _fit(self, x: Floats, q_values: Floats, visits: Floats) -> Floats:
+        """The critic's coordinates, starting from its last ones."""
+        basis = self.basis
+        if self.critic == "uniform":
+            return basis.project(q_values)
+        wanted = basis.mix(visits * (q_values - basis.values(x)))
+        return x + self._solve(lambda y: basis.mix(visits * basis.values(y)), wanted)
+
+    def _step(self, logs: Floats, policy: Policy, visits: Floats, guide: Floats) -> Floats | None:
+        """The next policy's log probabilities, or None if no step within the region gains."""
+        model, basis = self.model, self.basis
+
+        def centred(values: Floats) -> Floats:
+            return values - model.average(values, policy)[model.state]
+
+        advantages = centred(guide)
+        gradient = basis.mix(visits * advantages)
+        direction = self._solve(lambda y: basis.mix(visits * centred(basis.values(y))), gradient)
+        if not (curvature := direction @ gradient) > 0:
+            return None
+        # The second-order model of the KL divergence gives the length of the first trial.
+        change = basis.values(direction) * np.sqrt(2 * self.max_kl / curvature)
+        state_visits = model.by_state.sum(visits)
+        noise = ROUNDING * largest(model.average(guide, policy))
+        for trial in range(BACKTRACKS):
+            new = self._log_softmax(logs + change * BACKTRACK**trial)
+            gain = state_visits @ model.by_state.sum(np.exp(new) * advantages)
+            if visits @ (logs - new) <= self.max_kl and gain > noise:
+                return new
+        return None
+
+    def _solve(self, product: Callable[[Floats], Floats], right: Floats) -> Floats:
+        """Approximately solve a damped positive semidefinite system, given by its products."""
+        shape = len(right), len(right)
+        system = LinearOperator(shape, lambda y: product(y) + self.damping * y, dtype=float)
+        return cg(system, right, maxiter=self.cg_iterations)[0]
+
+    def _log_softmax(self, logits: Floats) -> Floats:
+        by_state, state = self.model.by_state, self.model.state
+        shifted = logits - by_state.max(logits)[state]
+        return shifted - np.log(by_state.sum(np.exp(shifted)))[state]
