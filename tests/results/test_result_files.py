@@ -1,0 +1,56 @@
+"""Saving an answer and reading it back."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import rpi_opt as ro
+from rpi_opt.arrays import dense
+
+GRID = ro.mdps.grid_world(3, 3, terminal=[(2, 2)])
+QUEUE = ro.mdps.controlled_queue(9)
+RUNS = {
+    "sparse": lambda: ro.rpi(GRID, ro.features.tabular(GRID)),
+    "weighted": lambda: ro.rpi(
+        QUEUE, ro.features.polynomial(QUEUE, 2), norm=ro.L1(np.arange(1, 41).reshape(10, 4))
+    ),
+    "grown from nothing": lambda: ro.rpi(QUEUE, gap=1),
+    "stochastic": lambda: ro.conservative_rpi(GRID, ro.features.random(GRID, 3), max_iterations=2),
+}
+
+
+def through(answer, path):
+    answer.save(path)
+    again = ro.read_result(path)
+    assert repr(again) == repr(answer)
+    for name in "values", "q_values", "policy":
+        xr.testing.assert_identical(getattr(again, name), getattr(answer, name))
+    np.testing.assert_array_equal(again.certificate.lower, answer.certificate.lower)
+    np.testing.assert_array_equal(again.certificate.upper, answer.certificate.upper)
+    return again
+
+
+def test_a_solution_with_tuples_for_actions(tmp_path):
+    mdp = ro.FiniteMDP([[[1], [1]]], costs=[[2, 1]], discount=0.5, actions=[None, (0, "a")])
+    solution = ro.solve(mdp)
+    again = through(solution, tmp_path / "answer.nc")
+    assert (again.error_bound, again.policy.item()) == (solution.error_bound, (0, "a"))
+    assert ro.read_mdp(tmp_path / "answer.nc").costs.values.tolist() == [[2, 1]]
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_can_be_verified_from_its_file(name, tmp_path):
+    result = RUNS[name]()
+    again = through(result, tmp_path / "run.nc")
+    xr.testing.assert_identical(again.history, result.history)
+    assert (again.settings, again.stop_reason) == (result.settings, result.stop_reason)
+    np.testing.assert_array_equal(dense(again.features.whole()), dense(result.features.whole()))
+    np.testing.assert_equal(again.grown_features, result.grown_features)
+    np.testing.assert_equal(again.norm_weights, result.norm_weights)
+    assert ro.verify(again.mdp, again).passed
+
+
+def test_a_model_is_not_a_result(tmp_path):
+    ro.write_mdp(QUEUE, tmp_path / "model.nc")
+    with pytest.raises(ro.InputError, match=r"model\.nc: .*no result"):
+        ro.read_result(tmp_path / "model.nc")
