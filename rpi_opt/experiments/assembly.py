@@ -24,14 +24,18 @@ def plain_output(output: object, taken: tuple[str, ...]) -> dict[str, Any]:
             "A run must return an xarray Dataset, or a dict of numbers, texts and DataArrays; "
             f"this one returned a {type(output).__name__}."
         )
-    dataset = (output if isinstance(output, xr.Dataset) else xr.Dataset(output)).drop_attrs()
+    dataset = output if isinstance(output, xr.Dataset) else xr.Dataset(output)
     for name in (*dataset.variables, *dataset.dims):
         if name in taken:
             raise InputError(f"The run returned {name!r}, a name that the sweep itself uses.")
+    plain: dict[str, Any] = {"dims": dict(dataset.sizes), "coords": {}, "data_vars": {}}
     for name, variable in dataset.variables.items():
-        if np.array(variable.values.tolist()).dtype.kind not in "biufU":
+        data = variable.values.tolist()
+        if np.array(data).dtype.kind not in "biufU":
             raise InputError(f"The run's {name!r} holds {variable.dtype}, not numbers or text.")
-    return dataset.to_dict()
+        kind = "coords" if name in dataset.coords else "data_vars"
+        plain[kind][name] = {"dims": variable.dims, "data": data}
+    return plain
 
 
 def assemble(axes: dict[str, list[Any]], records: dict[tuple[int, ...], Record]) -> xr.Dataset:
