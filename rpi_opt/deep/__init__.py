@@ -11,6 +11,7 @@ if not all(map(find_spec, ("torch", "stable_baselines3"))):
 
 from rpi_opt.deep.agents import RPIDDPG, RPIDQN, DoubleDQN
 from rpi_opt.deep.baselines import make_agent
+from rpi_opt.deep.bridge import q_table
 from rpi_opt.deep.evaluation import EvaluationCallback, evaluate
 from rpi_opt.deep.loss import HuberLoss, RPILoss, SquaredLoss
 from rpi_opt.deep.settings import DDPGSettings, DQNSettings, settings_for
@@ -29,5 +30,6 @@ __all__ = [
     "Task",
     "evaluate",
     "make_agent",
+    "q_table",
     "settings_for",
 ]

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from stable_baselines3.common.utils import polyak_update, update_learning_rate
 from torch import Tensor
 
 from rpi_opt.deep import policies, targets
+from rpi_opt.deep.loss import RPILoss
 from rpi_opt.deep.settings import Settings, settings_for
 
 
@@ -58,7 +60,7 @@ class _Agent(OffPolicyAlgorithm):
         # `load` restores attributes, so the settings that the parent lacks must be attributes too.
         for name in names.keys() - arguments.keys() - {"net_arch"}:
             setattr(self, name, getattr(settings, name))
-        self._calibrated = False
+        self._calibrated, self._needs_floor = False, settings.needs_floor
         if "optimizer_class" not in self.policy_kwargs:
             self.policy_kwargs.setdefault("optimizer_kwargs", {"fused": True})
         if env is not None:
@@ -76,18 +78,20 @@ class _Agent(OffPolicyAlgorithm):
         """Apply the settings that need the environment's spaces, or belong to the policy."""
 
     def _calibrate(self, buffer: Any) -> None:
-        """Fix the scales of all networks, targets included, from the experience so far."""
+        """Fix the floor, and the scales of all networks and targets, from the experience so far."""
         size, normalizer = buffer.size(), self._vec_normalize_env
         if size * buffer.n_envs < targets.FEWEST_SAMPLES:
             return
+        rewards = buffer._normalize_reward(buffer.rewards[:size], normalizer).ravel()
+        if self._needs_floor and isinstance(self.loss, RPILoss):
+            self.loss = replace(self.loss, q_min=float(targets.floor(rewards, self.gamma)))
         for module in self.policy.modules():
             if isinstance(module, policies.InputScale) and self.scale_inputs:
                 seen = buffer._normalize_obs(buffer.observations[:size], normalizer)
                 gain, offset = targets.input_scaling(seen.reshape(size * buffer.n_envs, -1))
                 module.load_state_dict({"gain": gain, "offset": offset})
             elif isinstance(module, policies.OutputScale) and self.output_scale is not None:
-                rewards = buffer._normalize_reward(buffer.rewards[:size], normalizer)
-                module.gain.fill_(self.output_scale * float(targets.reward_unit(rewards.ravel())))
+                module.gain.fill_(self.output_scale * float(targets.reward_unit(rewards)))
         self._calibrated = True
 
     def _batches(self, count: int, batch_size: int) -> Iterator[tuple[Any, Tensor]]:

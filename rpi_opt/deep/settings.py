@@ -33,6 +33,7 @@ class Settings:
     n_steps: int = 1
     scale_inputs: bool = False  # standardise observations by their spread in the warm-up
     output_scale: float | None = None  # the critic's unit, in typical warm-up rewards
+    warm_up_floor: bool = False  # give an RPILoss that has no q_min one from the warm-up's rewards
 
     def __post_init__(self) -> None:
         if not all(width >= 1 for width in self.net_arch):
@@ -41,6 +42,13 @@ class Settings:
             raise InputError(f"n_steps must be 1 or more, not {self.n_steps}.")
         if self.output_scale is not None and not 0 < self.output_scale < math.inf:
             raise InputError(f"output_scale must be positive or None, not {self.output_scale}.")
+        if self.needs_floor and self.gamma >= 1:
+            raise InputError(f"With gamma={self.gamma}, pass warm_up_floor=False or give a q_min.")
+
+    @property
+    def needs_floor(self) -> bool:
+        """Whether the loss is to get its floor from the warm-up."""
+        return self.warm_up_floor and isinstance(self.loss, RPILoss) and self.loss.q_min is None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,10 +101,20 @@ _RPI: dict[str, dict[str, Settings]] = {
     "paper": {"dqn": DQNSettings(), "ddpg": DDPGSettings()},
     "default": {
         "dqn": DQNSettings(
-            loss=RPILoss(), net_arch=(64, 64), n_steps=10, scale_inputs=True, output_scale=10.0
+            loss=RPILoss(),
+            net_arch=(64, 64),
+            n_steps=10,
+            scale_inputs=True,
+            output_scale=10.0,
+            warm_up_floor=True,
         ),
         "ddpg": DDPGSettings(
-            loss=RPILoss(c=2), net_arch=(64, 64), n_steps=5, scale_inputs=True, output_scale=10.0
+            loss=RPILoss(c=2),
+            net_arch=(64, 64),
+            n_steps=5,
+            scale_inputs=True,
+            output_scale=10.0,
+            warm_up_floor=True,
         ),
     },
 }

@@ -46,3 +46,12 @@ def reward_unit(rewards: np.ndarray) -> Tensor:
     """Return the typical size of rewards sampled along axis 0."""
     size = np.abs(rewards).mean(0, dtype=float)
     return torch.tensor(np.where(size > NEGLIGIBLE_SPREAD, size, 1.0)).float()
+
+
+def floor(rewards: np.ndarray, discount: float) -> Tensor:
+    """Return the value of earning the mean of `rewards` for ever, or 0 if that is lower.
+
+    Without a floor, a low quantile of bootstrapped targets can fall without limit. This is the
+    start of model-based RPI, with the mean reward for the least, which noise makes useless.
+    """
+    return torch.tensor(np.minimum(rewards.mean(0, dtype=float), 0) / (1 - discount)).float()

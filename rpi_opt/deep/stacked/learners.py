@@ -1,6 +1,8 @@
 """The DQN and DDPG updates on stacks. Each mirrors the `train` method of its agent."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +28,8 @@ class Learner(ABC):
         self.settings, self.n_seeds = settings, len(streams)
         self._scaling: tuple[Tensor, Tensor] | None = None
         self._unit: Tensor | None = None
+        self._loss: Any = settings.loss
+        self._floor: Tensor | None = None
         self._per_sample = torch.tensor(1 / settings.batch_size)
 
     def calibrate(self, observations: np.ndarray, rewards: np.ndarray) -> None:
@@ -36,6 +40,15 @@ class Learner(ABC):
         if self.settings.output_scale is not None:
             self._unit = self.settings.output_scale * targets.reward_unit(rewards)[:, None, None]
             self._per_sample = self._unit / self.settings.batch_size
+        if self.settings.needs_floor:
+            self._loss = replace(self._loss, q_min=0.0)
+            self._floor = targets.floor(rewards, self.settings.gamma)[:, None, None]
+
+    def _slope(self, q_values: Tensor, target: Tensor) -> Tensor:
+        """The derivative of the batch's loss in the critic's raw outputs."""
+        if self._floor is not None:  # each seed has its own, so measure from there
+            q_values, target = q_values - self._floor, target - self._floor
+        return self._loss.slope(q_values, target).mul_(self._per_sample)
 
     def _scaled(self, observations: Tensor) -> Tensor:
         if self._scaling is None:
@@ -116,8 +129,7 @@ class DQNLearner(Learner):
             self.q_net(following) if self.settings.double else None,
         )
         q_values = self._in_units(self.q_net(self._scaled(batch.observations)))
-        slope = self.settings.loss.slope(q_values, target)
-        self._adam.step(slope.mul_(batch.actions).mul_(self._per_sample))
+        self._adam.step(self._slope(q_values, target).mul_(batch.actions))
 
 
 class DDPGLearner(Learner):
@@ -190,8 +202,7 @@ class DDPGLearner(Learner):
         next_qs = [self._q(critic, following, next_actions) for critic in self.critic_targets]
         target = targets.lowest_target(batch.rewards, batch.discounts, next_qs)
         for critic, adam in zip(self.critics, self._critic_adams, strict=True):
-            slope = settings.loss.slope(self._q(critic, inputs, batch.actions), target)
-            adam.step(slope.mul_(self._per_sample))
+            adam.step(self._slope(self._q(critic, inputs, batch.actions), target))
 
         self._updates += 1
         if self._updates % settings.policy_delay == 0:
