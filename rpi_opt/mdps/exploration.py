@@ -25,9 +25,9 @@ MAX_YIELDED = 2_000_000
 FIRST_SCOUT = 100_000
 # A scout that finds nothing new from this many states in a row has met the model's edge.
 MAX_DEAD_ENDS = 100
-# States that hold their own history would fill the memory long before `max_states`. One in
-# SAMPLED is measured, and refused if it prints longer than LONG_LABEL and all would pass MAX_TEXT.
-SAMPLED, LONG_LABEL, MAX_TEXT = 512, 2_000, 100_000_000
+# States that hold their own history would fill the memory long before `max_states`. So one in
+# SAMPLED is printed, and if that is longer than LONG_LABEL, each LABEL_UNIT counts as a state.
+SAMPLED, LONG_LABEL, LABEL_UNIT = 512, 2_000, 50
 # Numbers kept for each outcome.
 OUTCOME_FIELDS = 6
 
@@ -78,30 +78,21 @@ class Dynamics:
             )
         if count % SAMPLED == 0:
             try:
-                length = len(repr(newest))
+                length: float = len(repr(newest))
             except (RecursionError, ValueError):  # nested too deeply, or thousands of digits
-                length = MAX_TEXT
-            if length > LONG_LABEL and length * count > MAX_TEXT:
+                length = np.inf
+            if length > LONG_LABEL and count * length / LABEL_UNIT > self.max_states:
                 raise ModelError(
                     f"After {count:,} states, each has grown too large to keep. Cap whatever grows "
-                    "in step, such as a history or a product."
+                    "in step, such as a history. If the model is that large, raise max_states."
                 )
 
 
 def start_distribution(start: Any) -> dict[Hashable, float]:
     """One state, a collection of equally likely ones, or a mapping to probabilities."""
-    if isinstance(start, Mapping):
-        chances = dict(start)
-    else:
-        single = isinstance(start, str | bytes | tuple | frozenset) or not np.iterable(start)
-        try:
-            starts = dict.fromkeys([start] if single else _listed(start, "start"))
-        except TypeError as cause:
-            raise ModelError(f"States must be hashable, such as tuples: {cause}.") from None
-        chances = {state: 1 / len(starts) for state in starts}
-    if not chances:
+    if not (starts := _states(start, "start")):
         raise ModelError("start must hold at least one state.")
-    return chances
+    return dict(start) if isinstance(start, Mapping) else dict.fromkeys(starts, 1 / len(starts))
 
 
 def explore(
@@ -113,7 +104,7 @@ def explore(
     if not callable(actions):
         actions = _always(_listed(actions, "actions"))
     if not callable(terminal):
-        terminal = (start_distribution(terminal) if _given(terminal) else {}).__contains__
+        terminal = _states([] if terminal is None else terminal, "terminal").__contains__
     dynamics = Dynamics(actions, step, terminal, np.inf if costs else -np.inf, limit)
     states = list(starts)
     numbers = {state: number for number, state in enumerate(states)}
@@ -160,23 +151,24 @@ def explore(
 
 
 def _scout(dynamics: Dynamics, known: list[Hashable]) -> None:
-    """Run outwards from the newest state, storing nothing, to find an endless model early.
+    """Run outwards from the newest state, keeping no outcomes, to find an endless model early.
 
-    Leaving each state by the first action that finds a new one costs about one call of `step`
-    for each state, where exploring costs one for each pair.
+    Leaving each state by the first action that finds a new one, and trying the last such action
+    first, costs about one call of `step` for each state. Exploring costs one for each pair.
     """
-    seen, stack, dead_ends = set(known), [known[-1]], 0
+    seen, stack, dead_ends, lucky = set(known), [known[-1]], 0, -1
     while stack and dead_ends < MAX_DEAD_ENDS:
         state, before = stack.pop(), len(seen)
+        choices = [] if dynamics.is_terminal(state) else dynamics.choices(state)
         dead_ends += 1
-        for action in () if dynamics.is_terminal(state) else dynamics.choices(state):
-            for _, successor, _, ends in dynamics.outcomes(state, action):
+        for turn in range(lucky, lucky - len(choices), -1):
+            for _, successor, _, ends in dynamics.outcomes(state, choices[turn % len(choices)]):
                 if not ends and successor not in seen:
                     seen.add(successor)
                     stack.append(successor)
                     dynamics.check_growth(len(seen), successor)
             if len(seen) > before:
-                dead_ends = 0
+                dead_ends, lucky = 0, turn
                 break
 
 
@@ -184,8 +176,12 @@ def _always(choices: list[Hashable]) -> Callable[[Any], list[Hashable]]:
     return lambda state: choices
 
 
-def _given(terminal: Any) -> bool:
-    return terminal is not None and not (isinstance(terminal, list | set | tuple) and not terminal)
+def _states(given: Any, name: str) -> dict[Hashable, None]:
+    single = isinstance(given, str | bytes | tuple | frozenset) or not np.iterable(given)
+    try:
+        return dict.fromkeys([given] if single else _listed(given, name))
+    except TypeError as cause:
+        raise ModelError(f"{name} must hold hashable states, such as tuples: {cause}.") from None
 
 
 def _listed(items: Any, name: str, *arguments: Any) -> list[Any]:

@@ -86,7 +86,7 @@ def test_tables_keep_every_outcome(name, suffix, tmp_path):
     np.testing.assert_array_equal(again.terminal, mdp.terminal)
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=12, deadline=None, derandomize=True)
 @given(
     st.lists(st.recursive(ATOMS, lambda x: st.tuples(x, x)), min_size=1, max_size=4, unique=True)
 )

@@ -85,6 +85,7 @@ def test_a_file_as_people_save_it_gives_the_same_model(read, name):
 def test_a_frame_is_understood_like_a_file(name, dtype):
     frame = pd.read_csv(io.StringIO(SAVED[name]), dtype=dtype)
     assert_is_the_pump(ro.FiniteMDP.from_table(frame, 0.95))
+    assert_is_the_pump(ro.FiniteMDP.from_table(frame.astype("category"), 0.95))
     assert_is_the_pump(ro.FiniteMDP.from_table(frame.convert_dtypes(), 0.95))
 
 
@@ -141,6 +142,7 @@ FAULTS = [
     (PUMP.replace("cost", "cost,reward"), "both a reward and a cost"),
     (PUMP.replace("cost", "cost,Costs"), "'cost' and 'Costs' both"),
     (PUMP.replace("cost", "cost,terminal").replace("25", "25,maybe"), "'maybe' in line 8"),
+    (PUMP.replace("cost", "cost,termnal"), "column 'termnal' .* call it terminal"),
     ("\n".join(ROWS), "No header"),
     (HEADER, "no rows"),
     ("", "empty"),
@@ -162,6 +164,13 @@ def test_a_frames_fault_names_the_row():
         ro.FiniteMDP.from_table(frame, 0.9)
 
 
+def test_a_frame_may_mix_numbered_and_named_states():
+    frame = pd.read_csv(io.StringIO(f"{HEADER}\n0,a,1,1,2\n1,a,done,1,3"))
+    mdp = ro.FiniteMDP.from_table(frame, 1, terminal="done")
+    assert mdp.states.tolist() == [0, 1, "done"]
+    np.testing.assert_allclose(mdp.evaluate(["a"] * 3), [5, 3, 0])
+
+
 def test_a_table_needs_a_discount(read):
     with pytest.raises(ro.InputError, match="holds no discount"):
         read(PUMP, discount=None)
@@ -176,6 +185,7 @@ def test_a_table_needs_a_discount(read):
         ("1", "1.250,5", {}, 1250.5),
         ("1", "1\u00a0250,5", {}, 1250.5),
         ("1", "1,250,000", {}, 1_250_000),
+        ("1", "($2.50)", {}, -2.5),
         ("1", "−0,125", {}, -0.125),
         ("1", "1.250", {"decimal": ","}, 1250),
         ("1", "1.250", {"decimal": "."}, 1.25),
@@ -211,6 +221,12 @@ def test_three_ways_to_end_an_episode(read):
 def test_numbers_are_labels_and_not_positions(read):
     mdp = read(f"{HEADER}\n1000000000000,0,-1,1,0\n-1.0,0,7,1,0\n7,0,7.0,1,0\n7,1,7,1,inf")
     assert (mdp.states.tolist(), mdp.n_pairs) == ([-1, 7, 10**12], 3)
+
+
+def test_long_labels_far_down_are_kept_whole(read):
+    names = [*range(300), "machine 1", "machine 2", "1234567é"]
+    mdp = read("\n".join([HEADER, *(f"{name},a,0,1,1" for name in names)]))
+    assert mdp.states.tolist() == names
 
 
 def test_labels_may_differ_in_case_alone(read):

@@ -50,7 +50,7 @@ def read_mdp(
     discount : float, optional
         Needed for a table. It replaces the discount that any other file holds.
     terminal, initial : optional
-        As for `FiniteMDP`. They replace what the file holds.
+        Further terminal states, and another initial distribution, as for `FiniteMDP`.
     decimal : "." or ",", optional
         The decimal mark of a table. Needed only when its own numbers do not show it.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import os
 import zipfile
@@ -23,7 +24,7 @@ FORMAT = "rpi_opt"
 FORMAT_VERSION = 1
 # The entry of an .npz archive that holds, as JSON, what netCDF keeps beside its arrays.
 HEADER = "rpi_opt_header"
-# What HDF5, zipfile and our own unpacking raise on bytes that are not what they should be.
+# What the parsers and our own unpacking raise on bytes that are not what they should be.
 DAMAGE = (
     OSError,
     EOFError,
@@ -32,6 +33,7 @@ DAMAGE = (
     TypeError,
     AttributeError,
     RuntimeError,
+    csv.Error,
     zipfile.BadZipFile,
     zlib.error,
 )

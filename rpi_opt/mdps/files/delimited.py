@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
 
@@ -22,6 +23,8 @@ from rpi_opt.mdps.tables.text_labels import write_labels
 SEPARATORS = (",", ";", "\t", "|")
 # The header must be among this many first lines, which also show how wide the rows are.
 HEAD_LINES = 200
+# Cells this short are told apart as 64-bit integers, five times faster than as Python strings.
+SHORT = np.dtype("S8")
 # Rows turned into text at a time.
 CHUNK_ROWS = 100_000
 _NEEDS_QUOTES = re.compile(r'[",;|\t\n]')
@@ -46,65 +49,98 @@ def _split(lines: Any, separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _read_table(path: FilePath, decimal: str | None) -> tuple[Table, str]:
-    with _open(path) as file:
-        head = list(islice(file, HEAD_LINES))
-    skipped, separator, header = _find_header(head)
-    found = find_columns(header)
-    # pandas would take the first cells of an overlong row for an index, so there are spare columns.
-    width = max(map(len, _split(head[skipped - 1 :], separator))) + 1
+@dataclass(frozen=True)
+class _Rows:
+    """The part of a file below its header."""
 
-    def read(numbers: type) -> pd.DataFrame:
-        kinds = dict.fromkeys(range(width), object) | {
-            found[role]: numbers for role in ("probability", "reward", "cost") if role in found
-        }
-        with _open(path) as file:
-            for _ in range(skipped):
+    path: FilePath
+    skipped: int
+    separator: str
+
+    def frame(self, kinds: list[Any]) -> pd.DataFrame:
+        """Every row, blank ones included, with columns of these types."""
+        with _open(self.path) as file:
+            for _ in range(self.skipped):
                 file.readline()
             return pd.read_csv(
                 file,
-                sep=separator,
-                names=range(width),
-                dtype=kinds,
+                sep=self.separator,
+                names=range(len(kinds)),
+                dtype=dict(enumerate(kinds)),
                 na_values=[""],
                 keep_default_na=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
             )
 
-    def records() -> Iterator[tuple[int, list[str]]]:
+    def records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row and its first line, which a line break in a quoted cell moves."""
-        with _open(path) as file:
-            reader, line = _split(islice(file, skipped, None), separator), skipped + 1
+        with _open(self.path) as file:
+            reader = _split(islice(file, self.skipped, None), self.separator)
+            line = self.skipped + 1
             try:
                 for cells in reader:
                     yield line, cells
-                    line = skipped + reader.line_num + 1
-            except csv.Error:  # a cell too long to be one: the last row that can be told apart
+                    line = self.skipped + reader.line_num + 1
+            except csv.Error:  # an endless cell, so the last row that can be told apart
                 yield line, []
 
-    def locate(row: int) -> str:
-        return f"line {next(islice(records(), row, None), (skipped + row + 1,))[0]}"
+    def locate(self, row: int) -> str:
+        line, _ = next(islice(self.records(), row, None), (self.skipped + row + 1, []))
+        return f"line {line}"
 
-    try:
-        try:
-            # Beside semicolons 1.250 may well be a thousand and more, so its text is needed.
-            frame = read(object if separator == ";" or decimal == "," else float)
-        except ValueError:
-            frame = read(object)
-    except pd.errors.ParserError:
-        line = skipped
-        for line, cells in records():
+    def why_unreadable(self, width: int) -> ModelError:
+        line = self.skipped
+        for line, cells in self.records():
             if len(cells) > width:
-                raise _too_wide(f"line {line}", separator) from None
-        raise ModelError(f"A quotation mark in line {line} is never closed.") from None
+                return _too_wide(f"line {line}", self.separator)
+        return ModelError(f"A quotation mark in line {line} is never closed.")
+
+
+def _read_table(path: FilePath, decimal: str | None) -> tuple[Table, str]:
+    with _open(path) as file:
+        head = list(islice(file, HEAD_LINES))
+    skipped, separator, header = _find_header(head)
+    rows, sample = _Rows(path, skipped, separator), list(_split(head[skipped:], separator))
+    # pandas would take the first cells of an overlong row for an index, so one column is spare.
+    width = max(map(len, [header, *sample])) + 1
+    long = {
+        i for row in sample for i, cell in enumerate(row) if len(cell.encode()) >= SHORT.itemsize
+    }
+    kinds: list[Any] = [object if position in long else SHORT for position in range(width)]
+    for role, position in find_columns(header).items():
+        if role in ("probability", "reward", "cost"):
+            # Beside semicolons 1.250 may well be a thousand and more, so its text is needed.
+            kinds[position] = object if separator == ";" or decimal == "," else float
+    try:
+        frame = rows.frame(kinds)
+        frame = pd.DataFrame({i: _as_categories(frame[i]) for i in frame}, copy=False)
+    except ValueError:  # a number that is not plain, or a long label further down
+        try:
+            frame = rows.frame([object] * width)
+        except pd.errors.ParserError:
+            raise rows.why_unreadable(width) from None
     named = max(position for position, name in enumerate(header) if name.strip())
     for position in range(named + 1, width):
         # Remarks may stand beside the table, but a number there has been pushed out of it.
-        spare = frame[position].dropna()
+        spare = frame[position].dropna().astype(str)
         if len(pushed := spare.index[spare.str.match(r"[+-]?\.?\d")]):
-            raise _too_wide(locate(pushed[0]), separator)
-    return Table.of(frame, header, locate), separator
+            raise _too_wide(rows.locate(pushed[0]), separator)
+    return Table.of(frame, header, rows.locate), separator
+
+
+def _as_categories(column: pd.Series) -> pd.Series:
+    if column.dtype != SHORT:
+        return column
+    codes, distinct = pd.factorize(column.to_numpy().view(np.uint64))
+    cells = distinct.view(SHORT).tolist()
+    if any(len(cell) == SHORT.itemsize for cell in cells):
+        raise ValueError("a cell may have been cut short")
+    if b"" in cells:
+        blank = cells.index(b"")
+        codes = np.where(codes == blank, -1, codes - (codes > blank))
+    names = pd.Index([cell.decode() for cell in cells if cell], dtype=object)
+    return pd.Series(pd.Categorical.from_codes(codes, names), column.index)
 
 
 def _find_header(head: list[str]) -> tuple[int, str, list[str]]:

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from rpi_opt.arrays import Ints, Matrix
 from rpi_opt.errors import InputError
-from rpi_opt.mdps.assembly import Draft
+from rpi_opt.mdps.assembly import Draft, terminal_mask
 from rpi_opt.mdps.labels import Labels, make_labels
 from rpi_opt.mdps.model import FiniteMDP
 from rpi_opt.mdps.outcomes import Outcomes
@@ -65,11 +65,10 @@ def pack_mdp(mdp: FiniteMDP) -> xr.Dataset:
     return xr.Dataset(variables, attrs=attrs)
 
 
-def unpack_mdp(data: xr.Dataset, **replaced: Any) -> FiniteMDP:
-    """The model that `pack_mdp` stored, validated like any other.
-
-    `replaced` may give another discount, terminal or initial.
-    """
+def unpack_mdp(
+    data: xr.Dataset, discount: Any = None, terminal: Any = None, initial: Any = None
+) -> FiniteMDP:
+    """The model that `pack_mdp` stored, validated like any other. The options are `read_mdp`'s."""
     minimise = "pair_cost" in data
     paid = "cost" if minimise else "reward"
 
@@ -92,9 +91,13 @@ def unpack_mdp(data: xr.Dataset, **replaced: Any) -> FiniteMDP:
         )
     ending, shares_rows = data["ending"].values, index is not None
     draft = Draft(labels, rewards(f"pair_{paid}"), matrix, index, ending, outcomes, shares_rows)
-    stored = {name: data[name].values for name in ("terminal", "initial")}
-    stored["discount"] = data.attrs["discount"]
-    return FiniteMDP.from_draft(draft, minimise=minimise, **stored | replaced)
+    return FiniteMDP.from_draft(
+        draft,
+        data.attrs["discount"] if discount is None else discount,
+        minimise,
+        data["terminal"].values | terminal_mask(terminal, labels),
+        data["initial"].values if initial is None else initial,
+    )
 
 
 def pack_matrix(matrix: Matrix, name: str, dims: tuple[str, str]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import pandas as pd
 from rpi_opt.arrays import Ints, Mask
 from rpi_opt.errors import ModelError
 from rpi_opt.mdps import layouts
-from rpi_opt.mdps.assembly import _terminal_mask
+from rpi_opt.mdps.assembly import terminal_mask
 from rpi_opt.mdps.converters import in_order, resting_states
 from rpi_opt.mdps.labels import Labels, show
 from rpi_opt.mdps.tables.columns import Table, role_of
@@ -52,13 +52,8 @@ def from_table(
 ) -> FiniteMDP:
     """The model in `table`. It is from a text file, whose labels need reading, if `separator`."""
     cells, from_text = table.cells, separator is not None
-    if cells["state"].dtype == cells["next_state"].dtype:
-        visited = np.concatenate([cells["state"], cells["next_state"]])
-    else:
-        visited = np.concatenate([cells["state"], cells["next_state"]], dtype=object)
-    visited, states, exact_states = _number(visited, from_text)
-    action, actions, exact_actions = _number(cells["action"], from_text)
-    visited = visited.reshape(2, -1)
+    visited, states, exact_states = _number([cells["state"], cells["next_state"]], from_text)
+    (action,), actions, exact_actions = _number([cells["action"]], from_text)
     if (partial := (visited[0] < 0) | (action < 0)).any():
         _check_empty(table.keep(partial))
         table, visited, action = table.keep(~partial), visited[:, ~partial], action[~partial]
@@ -78,7 +73,7 @@ def from_table(
     draft = layouts.from_outcomes(state, action, successor, chances, rewards, ends, states, actions)
 
     rows = Labels(draft.labels.states, draft.labels.actions, state, action)
-    ended = _terminal_mask(terminal, rows) | resting_states(draft)
+    ended = terminal_mask(terminal, rows) | resting_states(draft)
     _check_next_states(table, rows, successor, ends | ended[successor])
     if from_text:
         _check_spelling(table, rows, successor, exact_states, exact_actions)
@@ -104,15 +99,22 @@ class _Located(Labels):
         return f"{super().place(pair)} (first in {self.table.where(own.argmax())})"
 
 
-def _number(cells: Any, from_text: bool) -> tuple[Ints, Any, set[Any]]:
+def _number(columns: list[Any], from_text: bool) -> tuple[Ints, Any, set[Any]]:
     """Each cell's place among the labels, -1 if blank; the labels; those marked as exact."""
-    codes, distinct = pd.factorize(cells)
-    if not from_text:
-        return codes, distinct, set()
-    read = np.fromiter(map(read_label, distinct), object, len(distinct))
-    merged, labels = pd.factorize(read)
-    exact = {label for cell, label in zip(distinct, read, strict=True) if "'" in cell}
-    return np.append(merged, -1)[codes], labels, exact
+    codes, found = zip(*map(pd.factorize, columns), strict=True)
+    parts = [np.asarray(part) for part in found]
+    alike = len({part.dtype for part in parts}) == 1
+    places, labels = pd.factorize(np.concatenate(parts, dtype=None if alike else object))
+    exact = set()
+    # One next state called "done" makes pandas read the numbers around it as text.
+    if from_text or not alike:
+        read = np.fromiter((read_label(c) if isinstance(c, str) else c for c in labels), object)
+        exact = {label for cell, label in zip(labels, read, strict=True) if "'" in str(cell)}
+        merged, labels = pd.factorize(read)
+        places = merged[places]
+    own = np.split(places, np.cumsum([len(part) for part in parts[:-1]]))
+    numbered = [np.append(place, -1)[code] for place, code in zip(own, codes, strict=True)]
+    return np.array(numbered), labels, exact
 
 
 def _check_empty(table: Table) -> None:

@@ -1,5 +1,6 @@
 """Which column of a table holds what."""
 
+import difflib
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -7,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from rpi_opt.arrays import Ints, Mask
 from rpi_opt.errors import ModelError
@@ -20,7 +20,7 @@ NAMES = {
     "probability": ("probability", "probabilities", "prob"),
     "reward": ("reward", "rewards"),
     "cost": ("cost", "costs"),
-    "terminal": ("terminal", "terminated", "done"),
+    "terminal": ("terminal", "terminated", "done", "isterminal", "isdone", "ends"),
 }
 EXPECTED = "state, action, next_state, probability, and reward or cost"
 _ROLES = {name: role for role, names in NAMES.items() for name in names}
@@ -29,7 +29,11 @@ _IGNORED = re.compile(r"\(.*?\)|\[.*?\]|[\W_]")
 
 def role_of(name: Any) -> str | None:
     """The key of `NAMES` that a column's name stands for, if any."""
-    return _ROLES.get(_IGNORED.sub("", str(name).casefold()))
+    return _ROLES.get(_letters(name))
+
+
+def _letters(name: Any) -> str:
+    return _IGNORED.sub("", str(name).casefold())
 
 
 def find_columns(header: Iterable[Any]) -> dict[str, int]:
@@ -53,6 +57,15 @@ def find_columns(header: Iterable[Any]) -> dict[str, int]:
             f"The table has no {' column, no '.join(missing)} column. It needs {EXPECTED}, and "
             f"has {', '.join(map(repr, names[:20])) or 'none'}."
         )
+    # The one optional column would be ignored in silence if it were misspelt.
+    for name in () if "terminal" in found else names:
+        if "termin" in _letters(name) or difflib.get_close_matches(
+            _letters(name), ["terminal"], cutoff=0.8
+        ):
+            raise ModelError(
+                f"If the column {name!r} marks the transitions that end an episode, call it "
+                "terminal. If not, give it a name less like that."
+            )
     return found
 
 
@@ -60,7 +73,8 @@ def find_columns(header: Iterable[Any]) -> dict[str, int]:
 class Table:
     """The cells that matter, by the role of their column."""
 
-    cells: dict[str, NDArray[Any]]
+    cells: dict[str, Any]
+    """Arrays, or `pd.Categorical`s."""
     in_percent: bool
     """Whether the header says that probabilities are percentages."""
     rows: Ints
@@ -82,7 +96,9 @@ class Table:
         return replace(self, cells=cells, rows=self.rows[rows])
 
 
-def _cells(column: pd.Series) -> NDArray[Any]:
+def _cells(column: pd.Series) -> Any:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array
     # Through `object`, a nullable integer column with gaps keeps its integers.
     plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufO"
     return column.to_numpy() if plain else column.astype(object).to_numpy()

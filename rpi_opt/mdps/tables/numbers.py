@@ -105,6 +105,8 @@ def _read_cell(cell: Any, percent: bool) -> tuple[float, float]:
         else:
             return math.nan if "," in text else value, math.nan if "." in text else value
     text = text.translate(_SIGNS).strip()
+    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
+        text = "-" + text[1:-1].strip()
     if text.endswith("%"):
         text, percent = text[:-1].rstrip(), True
     point, comma = _read_text(text, ".", percent), _read_text(text, ",", percent)
