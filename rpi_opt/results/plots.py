@@ -23,6 +23,8 @@ _FEW = 60
 # About one bin for each two pixels. More states or actions than this share bins.
 _STATE_BINS, _ACTION_BINS = 400, 80
 _MAX_TICKS, _MAX_LABEL = 12, 20
+# Early values this many times the last ones, as after a barred action, run off the picture.
+_FAR = 100
 # Policy iteration needs a handful of rounds, except on long corridors, where we do not wait.
 _MAX_ROUNDS = 200
 
@@ -108,6 +110,8 @@ def plot_run(result: Result, optimum: float | None = None) -> Figure:
         axes.axhline(optimum, color="0.15", linewidth=0.9, linestyle="-.", label="Optimum")
     later = slice(min(1, result.iterations), None)
     core = np.concatenate([true[later], estimate[later], [optimum]])
+    if scale := np.nanmax(np.abs([true[-1], estimate[-1], optimum])):
+        core = core[np.abs(core) <= _FAR * scale]
     _focus(axes, core, np.concatenate([lower, upper, true, estimate]))
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.set(xlabel="Iteration", ylabel=f"Mean {noun}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rpi_opt.arrays import Floats, largest
-from rpi_opt.verification import projection
+from rpi_opt.verification import constrained, projection
 from rpi_opt.verification.arithmetic import Dynamics, Optimum, Valued
 from rpi_opt.verification.report import NOT_CHECKED, NOT_MET, PASS, Ledger
 from rpi_opt.verification.runs import Iterate, Run
@@ -29,6 +29,8 @@ class Frame:
     true: Valued
     true_q: Floats
     """Q_μ."""
+    noise: float
+    """How far the step to f may be from the best one, before that compounds."""
     near: float
     """The tolerance for one step of arithmetic on f."""
     far: float
@@ -45,7 +47,7 @@ class Auditor:
 
     def audit(self) -> Frame:
         """Check every iterate, holding two at a time. Returns the last."""
-        last, open_step = None, 0.0
+        last = None
         for k, iterate in enumerate(self.run.iterates):
             now = self._frame(k, iterate, last)
             self._membership(now)
@@ -53,16 +55,15 @@ class Auditor:
             self._distance(now)
             self._record(now, last)
             if last is not None:
-                noise = STEP_ACCURACY * last.residual.max(initial=0.0)
-                open_step = now.far + last.far + noise * self.dynamics.horizon
-                self._monotonicity(now, last, open_step)
-                self._improvement(now, last, now.near + noise)
+                reach = now.far + last.far + now.noise * self.dynamics.horizon
+                self._monotonicity(now, last, reach)
+                self._improvement(now, last, now.near + now.noise)
                 if iterate.step != "jump":
                     self._safety(now, last)
-                    self._optimality(now, last, open_step)
+                    self._optimality(now, last, reach)
             last = now
         assert last is not None
-        self._tight_coordinate(last, max(open_step, last.far))
+        self._tight_coordinate(last)
         for claim in ("monotonicity", "greedy step", "policy iteration", "l1 projection"):
             self.ledger.remark(claim, NOT_MET, "the run took no step that it applies to.")
         return last
@@ -74,7 +75,9 @@ class Auditor:
         else:
             true = dynamics.evaluate(policy)
             true_q = dynamics.backup(true.values)
-        values, size = dynamics.mean(f, policy), largest(f)
+        # Where the answer is 0, f is the solver's noise less a correction, and rounds like them.
+        noise = 0.0 if last is None else STEP_ACCURACY * last.residual.max(initial=0.0)
+        values, size = dynamics.mean(f, policy), max(largest(f), noise)
         self.optimum.cap(values)
         return Frame(
             k,
@@ -84,23 +87,23 @@ class Auditor:
             dynamics.backup(dynamics.best(f)) - f,
             true,
             true_q,
+            noise=noise,
             near=self.tolerance * size + iterate.blur,
             far=self.tolerance * max(size, true.size) * dynamics.horizon + iterate.blur,
         )
 
     def _membership(self, now: Frame) -> None:
         ledger, run, iterate = self.ledger, self.run, now.iterate
-        if run.span is None or iterate.weights is None:
+        if run.span is None:
             ledger.remark("membership", NOT_MET, "no features were given.")
             return
         if iterate.outside is not None:
             ledger.over_pairs("membership", -np.abs(iterate.outside), now.near, now.k)
         if run.constrained and run.constraints is None:
-            note = "the span only; constraints on the weights are not saved with a run."
-            ledger.remark("membership", PASS, note)
+            ledger.remark("membership", PASS, f"of the span only, since {_NOT_SAVED}")
         elif run.constrained:
-            weights = iterate.weights[1 : 1 + run.span.given.shape[1]]
-            for number, broken in enumerate(_violations(run, weights)):
+            weights = run.span.on_given(iterate.weights)
+            for number, broken in enumerate(constrained.violations(run.constraints, weights)):
                 allowed = STEP_ACCURACY * max(largest(weights), 1.0)
                 ledger.add("membership", -broken, allowed, now.k, f"constraint {number}")
 
@@ -205,9 +208,14 @@ class Auditor:
             last.iterate.policy, now.iterate.columns, run.weights, headroom, slack - blur
         )
         found = projection.shortfall(self.dynamics, run.span, step, tolerance)
+        # The best step in the whole span is also the best within any constraints that it meets.
         if run.constrained and (found is None or found[0] > tolerance):
-            ledger.remark("l1 projection", NOT_CHECKED, "the constraints on the weights bind.")
-        elif found is None:
+            if run.constraints is None:
+                ledger.remark("l1 projection", NOT_CHECKED, _NOT_SAVED)
+                return
+            own = run.constraints, run.span.on_given(now.iterate.weights), self.mdp.sign
+            found = constrained.shortfall(self.dynamics, run.span, step, tolerance, *own)
+        if found is None:
             note = f"iteration {now.k} is too large or too ill-conditioned to decide."
             ledger.remark("l1 projection", NOT_CHECKED, note)
         else:
@@ -215,7 +223,7 @@ class Auditor:
             note = "a feasible point is nearer to Q of the policy, most of all at that pair."
             ledger.add("l1 projection", -found[0], tolerance, now.k, place, note)
 
-    def _tight_coordinate(self, last: Frame, tolerance: float) -> None:
+    def _tight_coordinate(self, last: Frame) -> None:
         """At the limit T f = f somewhere. The class has a constant, so it has points just above."""
         run, claim = self.run, "tight coordinate"
         if not run.strictly_monotone:
@@ -225,19 +233,14 @@ class Auditor:
         elif last.iterate.policy.probabilities is not None:
             self.ledger.remark(claim, NOT_MET, "the last policy is not greedy.")
         else:
+            # Raising f by c uses up (1 − γ) c of every row's slack, but c where the episode ends.
+            compounding = self.dynamics.horizon if self.model.can_end else 1.0
+            tolerance = (last.near + last.noise) * compounding
             distances = np.abs(last.best_residual)
             pair = np.where(self.model.live, distances, np.inf).argmin()
             self.ledger.add(claim, -distances[pair], tolerance, last.k, self.mdp.labels.place(pair))
 
 
+_NOT_SAVED = "constraints on the weights are not saved with a run."
 _NO_NORM = "the steps do not claim to maximise a strictly monotone norm."
 _NO_L1 = "the steps do not claim to maximise a positively weighted l1 norm."
-
-
-def _violations(run: Run, weights: Floats) -> list[float]:
-    """By how much the weights break each of the user's constraints."""
-    import cvxpy
-
-    variable = cvxpy.Variable(len(weights))
-    variable.value = np.nan_to_num(weights)
-    return [float(np.max(constraint.violation())) for constraint in run.constraints(variable)]

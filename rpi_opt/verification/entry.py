@@ -77,6 +77,8 @@ def verify(
         if any(given is not None for given in (estimates, policies, features, l1)):
             raise InputError("Give a result, or estimates with their policies and features.")
         _require_same_pairs(mdp, result)
+    if exact and result is None:
+        raise InputError("Exact mode decides a certificate, and a sequence has none. See certify.")
     if exact:
         require_small(mdp.pairs)
     ledger, dynamics = Ledger(mdp), Dynamics(mdp.pairs)

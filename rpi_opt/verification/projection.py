@@ -21,10 +21,10 @@ from rpi_opt.arrays import Floats, Ints, dense, largest
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.verification.arithmetic import Dynamics
 from rpi_opt.verification.span import MAX_COLUMNS, Span
+from rpi_opt.verification.tolerances import WITNESS_ERROR
 
-# A better point counts as feasible if it breaks no row by this share of its move. Solvers are held
-# to 1e-7, so one that they were entitled to miss is not held against them.
-WITNESS_ERROR = 1e-10
+Shortfall = tuple[float, int | None]
+
 # Rounds of adding rows. A true step takes one or two.
 MAX_ROUNDS = 40
 
@@ -44,13 +44,11 @@ class Step:
     """T_μ f − f over the pairs, followed by f − f_k if the step had that floor."""
 
 
-def shortfall(
-    dynamics: Dynamics, span: Span, step: Step, tolerance: float
-) -> tuple[float, int | None] | None:
+def shortfall(dynamics: Dynamics, span: Span, step: Step, tolerance: float) -> Shortfall | None:
     """How much of the weighted mean the step left, or None if that could not be decided.
 
-    It is either an upper bound within `tolerance`, or the larger gain of a feasible point, with the
-    pair that gains most.
+    It is either an upper bound within `tolerance`, or the gain of the best feasible point found,
+    with the pair that gains most.
     """
     count, live = len(step.weights), span.live
     headroom, slack = step.headroom.clip(min=0), step.slack.clip(min=0)
@@ -87,11 +85,14 @@ def shortfall(
         length = float(np.linalg.norm(residual))
         if (at_most := spent + radius * length) <= tolerance:
             return at_most, None
-        move = span @ (basis @ residual) * (radius / max(spent / radius, length))
+        better, active = residual * radius / max(spent / radius, length), multipliers > 0
+        # The residual has lost digits to cancellation, so put its point back on its tight rows.
+        better += np.linalg.lstsq(matrix[active], (slack[rows] - matrix @ better)[active])[0]
+        move = span @ (basis @ better)
         excess = np.concatenate([move - dynamics.ahead(dynamics.mean(move, step.policy)), -move])
         excess = excess[: len(slack)] - slack - WITNESS_ERROR * largest(move)
         if excess.max() <= 0:
-            # The bound is within a factor of 2 of this gain, so either verdict is fair here.
+            # The bound is within a factor of 2 of this gain, unless rounding has spoilt both.
             gain = float(step.weights @ move)
             return (gain, int((step.weights * move).argmax())) if gain > tolerance / 4 else None
         excess[rows] = 0.0

@@ -33,7 +33,7 @@ class Iterate:
     """"start", "evaluate" or "jump"."""
     columns: int = 0
     """How many of the span's columns the class had."""
-    weights: Floats | None = None
+    weights: Floats = field(default_factory=lambda: np.zeros(0))
     """On the span's columns, in the user's units."""
     outside: Floats | None = None
     """(n,) how far `values` is from a member of the class, if it is not one by construction."""

@@ -37,6 +37,10 @@ class Span:
         pieces = zip(self.parts, np.split(weights, self._ends[:-1]), strict=True)
         return np.where(self.live, sum(part @ piece for part, piece in pieces), 0.0)
 
+    def on_given(self, weights: Floats) -> Floats:
+        """Those of `weights` that are on the given features."""
+        return weights[1 : self._ends[1]]
+
     def rows(self, pairs: Ints) -> Floats:
         return np.hstack([part.rows(pairs) for part in self.parts])
 

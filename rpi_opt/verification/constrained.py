@@ -1,0 +1,74 @@
+"""The checks that need a user's constraints on the weights, and so need cvxpy."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rpi_opt.arrays import Floats, dense, largest
+from rpi_opt.verification.arithmetic import Dynamics
+from rpi_opt.verification.projection import Shortfall, Step
+from rpi_opt.verification.span import Span
+from rpi_opt.verification.tolerances import WITNESS_ERROR
+
+Constraints = Callable[[Any], list[Any]]
+
+# The largest program that is solved again whole: a few seconds for each iteration.
+MAX_ENTRIES = 200_000
+
+
+def violations(constraints: Constraints, weights: Floats) -> list[float]:
+    """By how much (d,) weights break each constraint."""
+    import cvxpy as cp
+
+    variable = cp.Variable(len(weights))
+    variable.value = np.nan_to_num(weights)
+    return [float(np.max(constraint.violation())) for constraint in constraints(variable)]
+
+
+def shortfall(
+    dynamics: Dynamics,
+    span: Span,
+    step: Step,
+    tolerance: float,
+    constraints: Constraints,
+    weights: Floats,
+    sign: float,
+) -> Shortfall | None:
+    """As `projection.shortfall`, within the constraints, by solving the step again from its answer.
+
+    `weights` are the answer's on the given features, in the user's units: rewards times `sign`.
+    """
+    import cvxpy as cp
+
+    count, scale = len(step.weights), largest(step.headroom)
+    if count * span.width > MAX_ENTRIES:
+        return None
+    columns = span.rows(np.arange(count))[:, : step.columns]
+    sizes = np.abs(columns).max(axis=0)
+    sizes[sizes == 0] = 1.0
+    columns = columns / sizes
+    ahead = dynamics.ahead(dense(dynamics.choices(step.policy) @ columns))
+    rows, slack = np.vstack([columns - ahead, -columns])[: len(step.slack)], step.slack.clip(min=0)
+    move, given = cp.Variable(step.columns), slice(1, 1 + len(weights))
+    moved = weights + cp.multiply(sign * scale / sizes[given], move[given])
+    limits = [rows @ move <= slack / scale, *constraints(moved)]
+    program = cp.Problem(cp.Maximize(step.weights @ columns @ move), limits)
+    with warnings.catch_warnings(action="ignore"):  # the status says the same
+        try:
+            program.solve("CLARABEL")
+        except cp.SolverError:
+            return None
+    if program.status != cp.OPTIMAL or move.value is None:
+        return None
+    gains = scale * step.weights * (columns @ move.value)
+    if gains.sum() <= tolerance:
+        return max(float(gains.sum()), 0.0), None
+    broken = (rows @ move.value - slack / scale).max() / largest(columns @ move.value)
+    outside = max(violations(constraints, moved.value), default=0.0)
+    if broken > WITNESS_ERROR or outside > WITNESS_ERROR * largest(moved.value):
+        return None
+    return float(gains.sum()), int(gains.argmax())
