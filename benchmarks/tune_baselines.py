@@ -2,8 +2,8 @@
 
     python benchmarks/tune_baselines.py [--store DIR] [--workers N]
 
-The seeds start at 1000, so the published tables use none of them. The winner has the highest
-terminal return, on average over the sets of features; AUC breaks ties. It takes some minutes.
+The seeds start at 1000, so the published tables use none of them. Of the settings whose terminal
+return, on average over the sets of features, is within 0.1% of the best, the highest AUC wins.
 """
 
 import argparse
@@ -16,6 +16,8 @@ import rpi_opt as ro
 from rpi_opt.experiments import auc, compare
 
 FIRST_SEED = 1000
+# Returns closer than this share differ by far less than their noise over seeds.
+TIE = 1e-3
 ACTOR = {"max_kl": [0.1, 0.3, 1.0, 3.0], "damping": [1e-4, 1e-2, 1e-1], "cg_iterations": [10, 30]}
 # Each search has its solver, its grid, and its number of seeds: more where returns are noisier.
 SEARCHES = {
@@ -56,7 +58,8 @@ def main():
     for model, mdp, features in models():
         for name, arguments in SEARCHES.items():
             ranking = search(mdp, features, *arguments, **options)
-            print(f"\n{name} on {model}\n{ranking.to_string()}")
+            best = ranking[ranking["mean"] >= (1 - TIE) * ranking["mean"].max()]["AUC"].idxmax()
+            print(f"\n{name} on {model}: {best}\n{ranking.to_string()}")
 
 
 if __name__ == "__main__":

@@ -5,9 +5,10 @@ Figures are built without pyplot, so they need no display and leave no global st
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
 from rpi_opt.experiments.assembly import FAILED, OK
 from rpi_opt.experiments.metrics import summarize, variable
+from rpi_opt.solvers.tolerances import ROUNDING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,8 +38,8 @@ _COLOURS = [
 ]
 _PANEL_INCHES = (3.1, 2.4)
 _REFERENCE_STYLE: dict[str, Any] = {"color": "0.15", "linewidth": 0.9, "linestyle": "-."}
-# Scores whose range is below this share of their size differ by rounding, and have no density.
-_POINT_MASS = 1e-9
+# A sample narrower than this share of the axis would be hidden by the line at its mean.
+_POINT_MASS = 1e-3
 
 
 def learning_curves(
@@ -46,6 +48,7 @@ def learning_curves(
     *,
     hue: str,
     panels: str | None = None,
+    show: Collection[Any] | None = None,
     estimate: str | xr.DataArray | None = None,
     optimum: float | None = None,
     xlabel: str | None = None,
@@ -62,6 +65,8 @@ def learning_curves(
         The true return: a variable's name, or an array of shape ``(hue, panels, seed, steps)``.
     hue, panels
         The settings that choose the colour and the panel.
+    show
+        The labels of `hue` to draw. Each keeps the colour that it has when all are drawn.
     estimate
         The method's own estimate of `values`, drawn dashed.
     optimum
@@ -81,7 +86,8 @@ def learning_curves(
     (step,) = _other_dims(variable(runs, values), hue, panels, expected=1)
     true = summarize(runs, values)
     estimated = None if estimate is None else summarize(runs, estimate)["mean"]
-    figure, cells = _panels(runs, hue, panels, share_y=True)
+    colours = _colours(runs, hue, show)
+    figure, cells = _panels(runs, hue, panels, colours)
     for axes, cell, colour in cells:
         steps, mean, std = (true.sel(cell)[name].values for name in (step, "mean", "std"))
         axes.plot(steps, mean, color=colour, linewidth=1.6)
@@ -96,7 +102,7 @@ def learning_curves(
         if ylim is not None:
             axes.set_ylim(ylim)
     keys = {} if estimate is None else {"True return": "-", "Estimate": "--"}
-    _finish(figure, runs, hue, xlabel or step.capitalize(), ylabel, keys, optimum)
+    _finish(figure, colours, hue, xlabel or step.capitalize(), ylabel, keys, optimum)
     return figure
 
 
@@ -106,14 +112,17 @@ def densities(
     *,
     hue: str,
     panels: str | None = None,
+    show: Collection[Any] | None = None,
     optimum: float | None = None,
     xlabel: str = "Terminal return",
 ) -> Figure:
     """Draw Gaussian kernel densities of a score over seeds, with a dotted line at each mean.
 
+    Each is scaled to a peak of 1, so that a narrow one does not flatten the others.
+
     Parameters
     ----------
-    runs, hue, panels, optimum, xlabel
+    runs, hue, panels, show, optimum, xlabel
         As for `learning_curves`.
     values
         A variable's name, or an array of shape ``(hue, panels, seed)``. Where all seeds agree,
@@ -130,24 +139,29 @@ def densities(
 
     scores = variable(runs, values)
     _other_dims(scores, hue, panels, expected=0)
-    figure, cells = _panels(runs, hue, panels, share_y=False)
+    colours = _colours(runs, hue, show)
+    figure, cells = _panels(runs, hue, panels, colours)
+    narrow = _POINT_MASS * float(scores.max() - scores.min()) + ROUNDING * float(abs(scores).max())
     for axes, cell, colour in cells:
         sample = scores.sel(cell).values[runs["status"].sel(cell).values == OK]
         if not np.isfinite(sample).all():
             continue
         axes.axvline(sample.mean(), color=colour, linewidth=1.2, linestyle=":")
-        if np.ptp(sample) > _POINT_MASS * np.abs(sample).max():
+        if np.ptp(sample) > narrow:
             kernel = gaussian_kde(sample)
             tail = 3 * math.sqrt(kernel.covariance.item())
             points = np.linspace(sample.min() - tail, sample.max() + tail, 300)
-            axes.plot(points, kernel(points), color=colour, linewidth=1.6)
-            axes.fill_between(points, kernel(points), color=colour, alpha=0.15, linewidth=0)
+            heights = kernel(points)
+            heights /= heights.max()
+            axes.plot(points, heights, color=colour, linewidth=1.6)
+            axes.fill_between(points, heights, color=colour, alpha=0.15, linewidth=0)
     for axes in figure.axes:
-        axes.set_ylim(bottom=0)
-        axes.locator_params(nbins=5)
+        axes.set_ylim(0, 1.05)
+        axes.margins(x=0.02)
+        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
         if optimum is not None:
             axes.axvline(optimum, **_REFERENCE_STYLE)
-    _finish(figure, runs, hue, xlabel, "Density", {"Mean": ":"}, optimum)
+    _finish(figure, colours, hue, xlabel, "Density, relative to its peak", {"Mean": ":"}, optimum)
     return figure
 
 
@@ -178,13 +192,17 @@ def _plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def _colours(runs: xr.Dataset, hue: str) -> Iterator[tuple[Any, str]]:
-    for index, label in enumerate(runs[hue].values.tolist()):
-        yield label, _COLOURS[index % len(_COLOURS)]
+def _colours(runs: xr.Dataset, hue: str, show: Collection[Any] | None) -> dict[Any, str]:
+    colours = dict(zip(runs[hue].values.tolist(), itertools.cycle(_COLOURS)))
+    if show is None:
+        return colours
+    if not set(show) or not set(show) <= set(colours):
+        raise InputError(f"show must list some of {list(colours)}, not {show!r}.")
+    return {label: colours[label] for label in show}
 
 
 def _panels(
-    runs: xr.Dataset, hue: str, panels: str | None, share_y: bool
+    runs: xr.Dataset, hue: str, panels: str | None, colours: dict[Any, str]
 ) -> tuple[Figure, list[tuple[Axes, dict[str, Any], str]]]:
     """Lay out the panels, and list the cells that can be drawn with their axes and colours."""
     from matplotlib.figure import Figure
@@ -198,16 +216,14 @@ def _panels(
     cells = []
     for index, place in enumerate(places):
         first = figure.axes[0] if index else None
-        axes = figure.add_subplot(
-            down, across, index + 1, sharex=first, sharey=first if share_y else None
-        )
+        axes = figure.add_subplot(down, across, index + 1, sharex=first, sharey=first)
         axes.set_title("".join(_plain(f"{k} = {v}") for k, v in place.items()), fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="0.92", linewidth=0.6)
         axes.set_axisbelow(True)
-        axes.tick_params(labelsize=8.5, labelleft=not share_y or index % across == 0)
+        axes.tick_params(labelsize=8.5, labelleft=index % across == 0)
         notes = []
-        for label, colour in _colours(runs, hue):
+        for label, colour in colours.items():
             status = runs["status"].sel({**place, hue: label}).values
             if failed := np.count_nonzero(status == FAILED):
                 notes.append(_plain(f"{label}: {failed} failed"))
@@ -220,7 +236,7 @@ def _panels(
 
 def _finish(
     figure: Figure,
-    runs: xr.Dataset,
+    colours: dict[Any, str],
     hue: str,
     xlabel: str,
     ylabel: str,
@@ -232,7 +248,7 @@ def _finish(
 
     keys = [
         (Line2D([], [], color=colour, linewidth=3), at if isinstance(at, str) else f"{hue} = {at}")
-        for at, colour in _colours(runs, hue)
+        for at, colour in colours.items()
     ]
     keys += [(Line2D([], [], color="0.4", ls=style), name) for name, style in line_styles.items()]
     if optimum is not None:

@@ -38,7 +38,7 @@ _TABLE_I = {
     (TRPO, TERMINAL): "680.6±107.3 702.8±98.0 724.4±85.5 727.4±104.0 816.5±59.8 872.3±82.5",
     (TRPO, AUC_THOUSANDS): "12.8±1.9 13.2±1.8 13.6±1.6 13.9±1.6 15.3±1.4 16.5±1.5",
 }
-_QUICK_SEEDS, _QUICK_COLUMNS = 8, 3
+_QUICK_SEEDS, _QUICK_COLUMNS = 5, 3
 _COSTLY_SEEDS = 25
 
 
@@ -137,7 +137,7 @@ class Experiment:
             "variants": ((RPI, GROWN, MEAN, CONSERVATIVE), curves, "true_return"),
         }
         return {
-            name: draw(runs.sel(algorithm=shown), values)
+            name: draw(runs, values, show=shown)
             for name, (wanted, draw, values) in drawings.items()
             if (shown := [algorithm for algorithm in wanted if algorithm in self.algorithms])
         }
@@ -173,7 +173,13 @@ def inventory_experiment() -> Experiment:
     >>> list(inventory_experiment().features)
     [50, 75, 100, 125, 250, 500]
     """
-    tuned: dict[str, dict[str, Any]] = {}
+    tuned: dict[str, dict[str, Any]] = {
+        AMPI_Q: {"depth": 10},
+        TRPO: {"critic": "compatible", "max_kl": 1.0, "damping": 1e-4, "cg_iterations": 30},
+        PLAIN_TRPO: {"max_kl": 3.0, "damping": 0.1, "cg_iterations": 10},
+        LSPI: {"ridge": 0.1},
+        ALP: {"objective": "states"},
+    }
     return Experiment(
         mdps.inventory(),
         _algorithms(gap=1.0, max_grown=10, tuned=tuned),
@@ -197,7 +203,13 @@ def chain_experiment() -> Experiment:
     2.619
     """
     mdp = mdps.chain_walk()
-    tuned: dict[str, dict[str, Any]] = {}
+    tuned: dict[str, dict[str, Any]] = {
+        AMPI_Q: {"depth": 2},
+        TRPO: {"critic": "compatible", "max_kl": 3.0, "damping": 0.01, "cg_iterations": 30},
+        PLAIN_TRPO: {"max_kl": 3.0, "damping": 0.01, "cg_iterations": 10},
+        LSPI: {"ridge": 0.001},
+        ALP: {"objective": "pairs"},
+    }
     return Experiment(
         mdp,
         _algorithms(gap=0.004, max_grown=50, tuned=tuned),

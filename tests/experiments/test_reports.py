@@ -110,13 +110,21 @@ def test_curves_show_the_means_and_name_the_failures(runs):
     assert [text.get_text() for text in figure.axes[1].texts] == ["2: 1 failed"]
 
 
-def test_a_density_has_unit_area_and_the_samples_mean(runs):
+def test_a_density_has_the_samples_mean(runs):
     scores = ex.terminal_return(runs["curve"])
     mean, density = ex.densities(runs, scores, hue="slope", panels="width").axes[0].lines
     x, y = density.get_data()
     assert mean.get_xdata()[0] == pytest.approx(106)
-    assert np.trapezoid(y, x) == pytest.approx(1, abs=3e-3)
-    assert np.trapezoid(x * y, x) == pytest.approx(106, rel=3e-3)
+    assert y.max() == 1
+    assert np.average(x, weights=y) == pytest.approx(106, abs=0.05)
+
+
+def test_a_label_keeps_its_colour_when_others_are_hidden():
+    runs = ex.sweep(lambda size, seed: {"curve": ("step", [0, size])}, {"size": [1, 2]}, 2)
+    both, one = (ex.learning_curves(runs, "curve", hue="size", show=s) for s in (None, [2]))
+    assert [line.get_color() for line in one.axes[0].lines] == [both.axes[0].lines[1].get_color()]
+    with pytest.raises(InputError, match="show must list"):
+        ex.learning_curves(runs, "curve", hue="size", show=[3])
 
 
 def test_equal_scores_and_odd_labels_can_be_drawn(tmp_path):
