@@ -2,6 +2,7 @@
 
 import json
 from fractions import Fraction
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -9,15 +10,7 @@ import pytest
 import rpi_opt as ro
 from rpi_opt.cli import main
 
-PUMP = """state,action,next_state,probability,cost
-good,run,good,0.7,0
-good,run,worn,0.3,0
-worn,run,worn,0.6,2.5
-worn,run,broken,0.4,2.5
-worn,repair,good,0.9,8
-worn,repair,worn,0.1,8
-broken,repair,good,1,25
-"""
+PUMP = (Path(__file__).parents[1] / "data" / "pump.csv").read_text()
 COSTS = {"good": 38.319328, "worn": 45.042017, "broken": 61.403361}
 SPREADSHEET = "\ufeffPumps;;;;\r\n;;;;\r\n" + PUMP.replace(",", ";").replace(".", ",")
 

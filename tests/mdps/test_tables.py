@@ -1,6 +1,7 @@
 """Tables as people save and type them, from files and from frames."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,15 +9,7 @@ import pytest
 
 import rpi_opt as ro
 
-PUMP = """state,action,next_state,probability,cost
-good,run,good,0.7,0
-good,run,worn,0.3,0
-worn,run,worn,0.6,2.5
-worn,run,broken,0.4,2.5
-worn,repair,good,0.9,8
-worn,repair,worn,0.1,8
-broken,repair,good,1,25
-"""
+PUMP = (Path(__file__).parents[1] / "data" / "pump.csv").read_text()
 HEADER, *ROWS = PUMP.splitlines()
 EUROPEAN = PUMP.replace(",", ";").replace(".", ",")
 

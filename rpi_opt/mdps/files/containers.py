@@ -63,8 +63,12 @@ def write_netcdf(data: xr.Dataset, path: FilePath) -> None:
 
 def read_netcdf(path: FilePath) -> xr.Dataset:
     """What `write_netcdf` wrote."""
-    with xr.open_dataset(os.path.abspath(path), engine="h5netcdf", phony_dims="sort") as data:
-        _check_version(data.attrs)
+    import h5py
+
+    # h5netcdf prints a traceback of its own if it cannot read the attributes.
+    with h5py.File(path) as file:
+        _check_version(dict(file.attrs))
+    with xr.open_dataset(os.path.abspath(path), engine="h5netcdf") as data:
         check_size(entries=max(v.size for v in data.variables.values()), what="One of its arrays")
         return data.load()
 
@@ -98,8 +102,8 @@ def _stamped(data: xr.Dataset) -> xr.Dataset:
 def _check_version(attrs: dict[Any, Any]) -> None:
     if attrs.get("format") != FORMAT:
         raise InputError("The file was not written by rpi_opt, so it holds no model or result.")
-    if attrs["format_version"] != FORMAT_VERSION:
+    if (version := np.asarray(attrs["format_version"]).item()) != FORMAT_VERSION:
         raise InputError(
-            f"The file has format version {attrs['format_version']}, and this release reads "
+            f"The file has format version {version}, and this release reads "
             f"version {FORMAT_VERSION}. Upgrade rpi-opt to read it."
         )

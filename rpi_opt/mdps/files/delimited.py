@@ -25,6 +25,9 @@ SEPARATORS = (",", ";", "\t", "|")
 HEAD_LINES = 200
 # Cells this short are told apart as 64-bit integers, five times faster than as Python strings.
 SHORT = np.dtype("S8")
+# Digits collide in pandas' hash table. Times an odd number they spread, and can be recovered.
+SCRAMBLE = 0x9E3779B97F4A7C15
+UNSCRAMBLE = pow(SCRAMBLE, -1, 2**64)
 # Rows turned into text at a time.
 CHUNK_ROWS = 100_000
 _NEEDS_QUOTES = re.compile(r'[",;|\t\n]')
@@ -132,8 +135,8 @@ def _read_table(path: FilePath, decimal: str | None) -> tuple[Table, str]:
 def _as_categories(column: pd.Series) -> pd.Series:
     if column.dtype != SHORT:
         return column
-    codes, distinct = pd.factorize(column.to_numpy().view(np.uint64))
-    cells = distinct.view(SHORT).tolist()
+    codes, distinct = pd.factorize(column.to_numpy().view(np.uint64) * SCRAMBLE)
+    cells = (distinct * UNSCRAMBLE).view(SHORT).tolist()
     if any(len(cell) == SHORT.itemsize for cell in cells):
         raise ValueError("a cell may have been cut short")
     if b"" in cells:
