@@ -11,7 +11,7 @@ from rpi_opt.errors import InputError
 FORMAT_VERSION = 1
 
 Record = dict[str, Any]
-"""One seed's run: ``seconds``, and either ``output`` (laid out as `Dataset.to_dict`) or ``error``."""
+"""One seed's run: ``seconds``, and either ``output``, as from `plain_output`, or ``error``."""
 
 
 def make_folder(path: str | os.PathLike[str]) -> Path:
