@@ -61,7 +61,7 @@ def assemble(
     check_size(len(draft.rewards), draft.matrix.size)
     if 0 in draft.labels.shape:
         raise ModelError("The model needs at least one state and one action.")
-    is_terminal = _terminal_mask(terminal, draft.labels)
+    is_terminal = terminal_mask(terminal, draft.labels)
     source, labels = _order_pairs(draft, is_terminal)
     live = ~is_terminal[labels.state]
 
@@ -210,7 +210,7 @@ def _is_state(value: Any, labels: Labels) -> bool:
         return False
 
 
-def _terminal_mask(terminal: Any, labels: Labels) -> Mask:
+def terminal_mask(terminal: Any, labels: Labels) -> Mask:
     mask = np.zeros(len(labels.states), dtype=bool)
     if terminal is None:
         return mask

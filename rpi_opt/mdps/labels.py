@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -48,6 +49,11 @@ def make_labels(labels: Iterable[Hashable] | None, count: int, name: str) -> pd.
     return index.rename(None)
 
 
+def as_variable(dims: Any, values: Any) -> xr.Variable:
+    """An array for xarray. Without `fastpath` it infers a type, which turns None into NaN."""
+    return xr.Variable(dims, np.asarray(values), fastpath=True)
+
+
 def show(label: Any) -> str:
     """A label as it appears in a message."""
     return repr(label.item() if isinstance(label, np.generic) else label)
@@ -79,7 +85,11 @@ class Labels:
 
     def over_states(self, values: Any, name: str) -> xr.DataArray:
         """(S,) values, labelled."""
-        return xr.DataArray(values, {"state": self.states}, "state", name)
+        return xr.DataArray(as_variable("state", values), self._by_state, name=name)
+
+    @cached_property
+    def _by_state(self) -> xr.Coordinates:
+        return xr.Coordinates({"state": self.states})
 
     def over_pairs(self, values: Floats, name: str, fill: Any = np.nan) -> xr.DataArray:
         """(n,) values as a labelled (S, A) table, with `fill` on infeasible pairs."""

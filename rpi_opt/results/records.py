@@ -118,7 +118,7 @@ class Result(Answer):
     history: xr.Dataset
     stop_reason: str
     """"converged", "gap_reached", "max_iterations", "time_limit", "feature_limit",
-    "precision_limit", "callback" or "solver_failure"."""
+    "precision_limit", "callback", "solver_failure", or for AMPI-Q "diverged"."""
     message: str
     """The reason in a sentence."""
     grown_features: Floats | None = None

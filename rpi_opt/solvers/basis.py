@@ -133,7 +133,7 @@ def orthonormal_basis(features: FeatureMatrix, live: Mask) -> Basis:
             source.whole()[:, -1] = outside / distance
     else:
         to_weights = to_weights[:, :-1]
-        source = features if lazy else FeatureMatrix.of(source.whole()[:, :-1].copy())
+        source = features if lazy else FeatureMatrix.of(source.whole()[:, :-1])
     noise = 4 * EPS * largest(sizes @ np.abs(to_weights[:-1])) if lazy else 0.0
     return Basis("orthonormal", source, to_weights, constant, live, lazy, noise)
 

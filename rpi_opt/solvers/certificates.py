@@ -37,11 +37,10 @@ class Bounds:
 
     def labelled(self, mdp: FiniteMDP, policy: Policy) -> Certificate:
         lower, upper = (self.upper, self.lower) if mdp.minimise else (self.lower, self.upper)
-        template = mdp.labels.over_states(mdp.signed(lower), "lower")
         return Certificate(
-            template,
-            template.copy(deep=False, data=mdp.signed(upper)).rename("upper"),
-            template.copy(deep=False, data=mdp.labels.chosen(policy.pairs)).rename("policy"),
+            mdp.labels.over_states(mdp.signed(lower), "lower"),
+            mdp.labels.over_states(mdp.signed(upper), "upper"),
+            mdp.labels.over_states(mdp.labels.chosen(policy.pairs), "policy"),
         )
 
 

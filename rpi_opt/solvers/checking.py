@@ -10,9 +10,11 @@ from rpi_opt.errors import SolverError
 from rpi_opt.solvers.backends import Backend, Point, Program
 from rpi_opt.solvers.tolerances import FEASIBLE, OPTIMAL, TIGHT
 
-# A repair looks this many times the violation away, and that much further each time it fails.
+# A repair looks this many times the error away, and that much further each time it fails.
 REPAIR_REACH = 30.0
-REPAIR_ROUNDS = 6
+REPAIR_ROUNDS = 8
+# A point that is off by this share of its own size is wrong, and not merely loose.
+HOPELESS = 0.5
 
 
 def solve_checked(program: Program, backends: Sequence[Backend]) -> tuple[Point, str]:
@@ -65,16 +67,41 @@ def _ask(program: Program, backend: Backend) -> Point:
 
 
 def _accept(program: Program, backend: Backend, point: Point) -> Point:
+    """The point, refined while it is loose: we solve again for the correction, magnified."""
     if point.x is None:
         raise SolverError(f"gave no point ({point.status})")
     if point.duals is None and not point.optimal:
         raise SolverError(f"did not finish ({point.status})")
-    if point.duals is not None and not (gap := _gap(program, point.x, point.duals)) <= OPTIMAL:
-        raise SolverError(f"left a duality gap of {gap:.1e} ({point.status})")
-    x, broken = _repair(program, backend, point.x)
-    if broken > FEASIBLE:
+    (broken, gap), reach = _errors(program, point), REPAIR_REACH
+    for _ in range(REPAIR_ROUNDS):
+        assert point.x is not None
+        size = max(1.0, largest(point.x))
+        unit = max(broken, gap * size * (gap > OPTIMAL))
+        usable = broken <= FEASIBLE and gap <= OPTIMAL
+        if not TIGHT < unit < HOPELESS * size or (usable and reach > REPAIR_REACH**2):
+            break
+        repaired = _corrected(program, backend, point, unit, reach)
+        errors = (np.inf, np.inf) if repaired is None else _errors(program, repaired)
+        if repaired is not None and _badness(*errors) < _badness(broken, gap):
+            point, (broken, gap) = repaired, errors
+        else:
+            reach *= REPAIR_REACH
+    if not broken <= FEASIBLE:
         raise SolverError(f"broke a constraint by {broken:.1e} ({point.status})")
-    return replace(point, x=x)
+    if not gap <= OPTIMAL:
+        raise SolverError(f"left a duality gap of {gap:.1e} ({point.status})")
+    return point
+
+
+def _errors(program: Program, point: Point) -> tuple[float, float]:
+    """How far the point is from feasible, and from optimal as far as we can tell."""
+    assert point.x is not None
+    gap = 0.0 if point.duals is None else _gap(program, point.x, point.duals)
+    return violation(program, point.x), gap
+
+
+def _badness(broken: float, gap: float) -> float:
+    return max(broken / FEASIBLE, gap / OPTIMAL if gap > OPTIMAL else 0.0)
 
 
 def _gradient(program: Program, x: Floats) -> Floats:
@@ -90,31 +117,27 @@ def _gap(program: Program, x: Floats, duals: Floats) -> float:
     return float(gap / max(size, abs(program.cost @ x)))
 
 
-def _repair(program: Program, backend: Backend, x: Floats) -> tuple[Floats, float]:
-    """Iterative refinement: solve again for the correction, magnified to the violation's size."""
-    broken, reach = violation(program, x), REPAIR_REACH
-    for _ in range(REPAIR_ROUNDS):
-        if broken <= TIGHT:
-            break
-        step = _ask(_magnified(program, x, broken, reach), backend).x
-        if step is not None and (left := violation(program, x + broken * step)) < broken / 2:
-            x, broken = x + broken * step, left
-        elif broken <= FEASIBLE and reach > REPAIR_REACH:
-            break
-        else:
-            reach *= REPAIR_REACH
-    return x, broken
-
-
-def _magnified(program: Program, x: Floats, unit: float, reach: float) -> Program:
-    """The program for y, where x + unit * y is the new point."""
-    slack = (program.upper - program.rows @ x) / unit
+def _corrected(
+    program: Program, backend: Backend, point: Point, unit: float, reach: float
+) -> Point | None:
+    """The best x + unit * y with |y| ≤ reach, if the backend finds one."""
+    assert point.x is not None
+    x, given, gradient = point.x, program.constraints, _gradient(program, point.x)
+    slack, slope = (program.upper - program.rows @ x) / unit, max(largest(gradient), unit)
     near = np.flatnonzero(slack <= reach * abs(program.rows).sum(axis=1))
-    given, gradient = program.constraints, _gradient(program, x)
-    return Program(
-        cost=gradient / (largest(gradient) or 1.0),
+    magnified = Program(
+        cost=gradient / slope,
         rows=program.rows[near],
         upper=slack[near],
         box=reach,
+        hessian=None if program.hessian is None else program.hessian * (unit / slope),
         constraints=None if given is None else lambda y: given(x + unit * y),
     )
+    if (step := _ask(magnified, backend)).x is None:
+        return None
+    moved = replace(point, x=(x + unit * step.x).clip(-program.box, program.box))
+    if point.duals is None or step.duals is None:
+        return moved
+    # Either set of multipliers proves what it proves, so keep the one that proves more.
+    duals = np.bincount(near, slope * step.duals, len(slack))
+    return min(moved, replace(moved, duals=duals), key=lambda one: _errors(program, one)[1])

@@ -30,8 +30,8 @@ from rpi_opt.solvers.region import Increment, Region
 from rpi_opt.solvers.rows import Rows
 from rpi_opt.solvers.tolerances import FEASIBLE, ROUNDING, SWAMPED
 
-# Past this many indicator features, sparse simplex beats row generation.
-SPARSE_INDICATORS = 200
+# Sparse simplex beats row generation past this many indicator features, unless each has many pairs.
+SPARSE_INDICATORS, PAIRS_PER_INDICATOR = 200, 30
 # Past this many sparse features of any kind, we give up conditioning them to stay sparse.
 SPARSE_ANYWAY = 2000
 # Dense features with a smaller share of non-zeros are looked at as sparse ones.
@@ -93,7 +93,8 @@ class Evaluator:
             basis = scaled_basis(held, live)
             if self._is_direct(basis):
                 return basis
-            indicators = width > SPARSE_INDICATORS and indicator_columns(held)[: self.given].all()
+            many = width > max(SPARSE_INDICATORS, len(live) / PAIRS_PER_INDICATOR)
+            indicators = many and indicator_columns(held)[: self.given].all()
             able = any("sparse" in backend.capabilities for backend in self._backends)
             if able and not self.norm.needs and (indicators or width > SPARSE_ANYWAY):
                 return basis

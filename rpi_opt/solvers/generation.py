@@ -1,9 +1,9 @@
 """Solving a program with far more rows than unknowns, by row generation.
 
 A backend sees a working set of rows, inside a box that cannot cut off the optimum. Violated rows
-join it until there are none, so the answer is the whole program's. They come from a pool of
-formed rows. On a small model the pool is every row. On a large one it is refilled by a pass over
-all the pairs, which needs only products, and which few rounds of the pool make rare.
+join it until there are none, so the answer is the whole program's. Checking every row needs only
+matrix-vector products. On a large model even those are dear, so violated rows are first looked for
+in a pool of formed ones, and a pass over all the pairs is made only when the pool is satisfied.
 """
 
 from __future__ import annotations
@@ -38,15 +38,17 @@ class RowGeneration:
         self.rows, self._solve, self._hints = rows, solve, hints
         count = rows.model.n_pairs
         self._capacity = max(POOL_ENTRIES // rows.size, 25 * rows.size)
-        self._complete = count <= self._capacity
-        if self._complete:
+        self._pool: Floats | None = None
+        if count <= self._capacity:
             self._numbers = rows.numbers(np.arange(count))
         else:
             spread = np.random.default_rng(0).integers(count, size=self._capacity // 2)
             tight = smallest(rows.slack, 3 * rows.size)
             self._numbers = np.unique(rows.numbers(np.concatenate([spread, tight, hints % count])))
-        self._pool, self._upper = rows.take(self._numbers), rows.upper[self._numbers]
-        self._working = np.zeros(0, dtype=int)
+            self._pool = rows.take(self._numbers)
+        self._upper = self._room = rows.upper[self._numbers]
+        # The working set: positions in `_numbers`, and the rows themselves.
+        self._working, self._matrix = np.zeros(0, dtype=int), np.zeros((0, rows.size))
         self._x: Floats | None = None
         self._duals: Floats | None = None
 
@@ -54,60 +56,65 @@ class RowGeneration:
         """x and Φx for `program`'s objective and box, or None if it cannot exceed `above`."""
         if not self._working.size:
             self._begin(program)
-        while (x := self._solve_pool(program, above)) is not None:
+        while True:
+            working = replace(program, rows=self._matrix, upper=self._upper[self._working])
+            point = self._solve(replace(working, guess=self._x, dual_guess=self._duals))
+            x = point.x
+            assert x is not None
+            self._x, self._duals = x, point.duals
+            if program.cost @ x <= above:
+                return None
+            if self._pool is not None and self._enlist(self._upper - self._pool @ x):
+                continue
             values = self.rows.basis.values(x[: self.rows.basis.size])
-            if self._complete or not self._refill(self.rows.excess(x, values)):
+            excess = self.rows.excess(x, values)
+            if self._pool is None:
+                if not self._enlist(-np.concatenate(excess)[self._numbers]):
+                    return x, values
+            elif not (
+                self._refill(self._pool, excess) and self._enlist(self._upper - self._pool @ x)
+            ):
                 return x, values
-        return None
 
     def tight_rows(self) -> Ints:
         """The rows nearest to holding with equality at the last answer."""
-        if self._x is None:
-            return self._hints
-        return self._numbers[smallest(self._upper - self._pool @ self._x, 3 * self.rows.size)]
+        return self._numbers[smallest(self._room, 3 * self.rows.size)]
 
     def _begin(self, program: Program) -> None:
-        rows, size = self.rows, self.rows.size
+        rows, size, count = self.rows, self.rows.size, len(self._numbers)
         plain = rows.target is None and program.hessian is None and not rows.basis.lazy
-        if plain and self._complete and size >= SCREEN_FROM and len(self._numbers) > 3 * size:
+        if plain and self._pool is None and size >= SCREEN_FROM and count > 3 * size:
             self._x, duals, score = rank_rows(rows, program.cost)
-            self._working = np.argsort(-score[self._numbers])[: 2 * size]
-            self._duals = duals[self._numbers[self._working]] * (np.arange(2 * size) < size)
-        elif len(self._numbers) <= 8 * size:
-            self._working = np.arange(len(self._numbers))
+            self._add(smallest(-score[self._numbers], 2 * size))
+            chosen = self._numbers[self._working]
+            self._duals = duals[chosen]
+            self._duals[smallest(score[chosen], size)] = 0.0
+        elif count <= 8 * size:
+            self._add(np.arange(count))
         else:
             bellman = self._upper[self._numbers < rows.model.n_pairs]
-            hinted = np.flatnonzero(np.isin(self._numbers, self._hints))
-            self._working = np.union1d(smallest(bellman, 3 * size), hinted)
+            hinted = self._numbers.searchsorted(self._hints).clip(max=count - 1)
+            self._add(np.union1d(smallest(bellman, 3 * size), hinted))
 
-    def _solve_pool(self, program: Program, above: float) -> Floats | None:
-        while True:
-            point = self._solve(
-                replace(
-                    program,
-                    rows=self._pool[self._working],
-                    upper=self._upper[self._working],
-                    guess=self._x,
-                    dual_guess=self._duals,
-                )
-            )
-            assert point.x is not None
-            self._x, self._duals = point.x, point.duals
-            if program.cost @ point.x <= above:
-                return None
-            room = self._upper - self._pool @ point.x
-            room[self._working] = 0.0
-            broken = np.flatnonzero(room < -TIGHT)
-            if not broken.size:
-                return point.x
+    def _enlist(self, room: Floats) -> bool:
+        """Add the worst of the rows that are broken, given each one's room, if there are any."""
+        self._room = room
+        room[self._working] = room[self._working].clip(min=0.0)
+        broken = np.flatnonzero(room < -TIGHT)
+        if broken.size:
             self._add(broken[smallest(room[broken], 2 * self.rows.size)])
+        return bool(broken.size)
 
     def _add(self, positions: Ints) -> None:
+        positions = np.sort(positions)
+        pool = self._pool
+        formed = self.rows.take(self._numbers[positions]) if pool is None else pool[positions]
         self._working = np.concatenate([self._working, positions])
+        self._matrix = np.vstack([self._matrix, formed])
         if self._duals is not None:
             self._duals = np.concatenate([self._duals, np.zeros(len(positions))])
 
-    def _refill(self, blocks: list[Floats]) -> bool:
+    def _refill(self, pool: Floats, blocks: list[Floats]) -> bool:
         """Pool the worst and nearly broken rows of the whole program, if it has a broken one."""
         model, found, worst = self.rows.model, [], 0.0
         for block, excess in enumerate(blocks):
@@ -126,6 +133,6 @@ class RowGeneration:
             return False
         numbers = np.concatenate(found)
         self._numbers = np.concatenate([self._numbers, numbers])
-        self._pool = np.vstack([self._pool, self.rows.take(numbers)])
+        self._pool = np.vstack([pool, self.rows.take(numbers)])
         self._upper = self.rows.upper[self._numbers]
         return True

@@ -12,6 +12,7 @@ import xarray as xr
 from rpi_opt.arrays import Floats
 from rpi_opt.features.matrix import FeatureMatrix
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.labels import as_variable
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
 from rpi_opt.solvers.certificates import Bounds, bound_policy
@@ -130,4 +131,4 @@ class Recorder:
         if mixed:
             data["probabilities"] = ("stochastic_iteration", "pair"), np.array([*mixed.values()])
             coords["stochastic_iteration"] = np.array([*mixed])
-        return xr.Dataset(data, coords)
+        return xr.Dataset({name: as_variable(*parts) for name, parts in data.items()}, coords)

@@ -52,14 +52,17 @@ class Rows:
         return self.model.discount * self.basis.mix(self.model.selector(self.policy))
 
     @cached_property
+    def _right(self) -> Matrix:
+        transitions = self.model.transitions
+        return self._followed if transitions.index is None else transitions.matrix @ self._followed
+
     def coupling(self) -> tuple[Matrix, Matrix]:
         """Thin factors of γ P Φ_μ, the first non-negative: through post-decision states, or S."""
         transitions, count = self.model.transitions, self.model.n_pairs
         if transitions.index is None:
-            return transitions.matrix, self._followed
+            return transitions.matrix, self._right
         parts = np.ones(count), transitions.index, np.arange(count + 1)
-        shape = count, transitions.matrix.shape[0]
-        return sparse.csr_array(parts, shape=shape), transitions.matrix @ self._followed
+        return sparse.csr_array(parts, shape=(count, self._right.shape[0])), self._right
 
     def numbers(self, pairs: Ints) -> Ints:
         """The rows of these pairs in every block, but for terminal states, whose rows are 0."""
@@ -71,8 +74,11 @@ class Rows:
         count = self.model.n_pairs
         rows = self.basis.rows(numbers % count)
         split = numbers.searchsorted(count)
-        left, right = self.coupling
-        rows[:split] -= left[numbers[:split]] @ right
+        transitions, pairs = self.model.transitions, numbers[:split]
+        if transitions.index is None:
+            rows[:split] -= transitions.matrix[pairs] @ self._right
+        else:
+            rows[:split] -= self._right[transitions.index[pairs]]
         rows[split:] *= -1.0
         if self.target is None:
             return rows
@@ -84,7 +90,7 @@ class Rows:
         Multiplying P by Φ_μ would fill the rows in. An inequality will do, since a larger u only
         ever loosens the Bellman rows.
         """
-        columns, (left, right) = self.basis.source.whole(), self.coupling
+        columns, (left, right) = self.basis.source.whole(), self.coupling()
         count, lifts = self.model.n_pairs, right.shape[0]
         distance = sparse.csr_array((count, self.size - self.basis.size))
         blocks = [[columns, distance, -sparse.csr_array(left)]]

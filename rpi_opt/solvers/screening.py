@@ -24,7 +24,7 @@ def rank_rows(rows: Rows, cost: Floats) -> tuple[Floats, Floats, Floats]:
     """A point near the optimum, its multipliers, and a score that is high for tight rows."""
     single = np.float32
     features, cost = rows.basis.source.whole().astype(single), cost.astype(single)
-    left, right = (factor.astype(single) for factor in rows.coupling)
+    left, right = (factor.astype(single) for factor in rows.coupling())
     across = left.T.tocsr() if sparse.issparse(left) else left.T
     halfway = features - left @ (right / 2)
     count, size = features.shape

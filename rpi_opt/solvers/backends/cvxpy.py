@@ -74,4 +74,7 @@ class Cvxpy(Backend):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")  # we check it anyway
             problem.solve(solver=self.solver, **self.options)
-        return Point(x.value, problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE), problem.status)
+        # The rows' multipliers prove nothing alone when there are other constraints.
+        duals = constraints[0].dual_value if program.constraints is None else None
+        finished = problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
+        return Point(x.value, finished, problem.status, None if duals is None else np.ravel(duals))

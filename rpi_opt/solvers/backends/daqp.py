@@ -5,6 +5,7 @@ from typing import Any
 import daqp
 import numpy as np
 
+from rpi_opt.errors import InputError
 from rpi_opt.solvers.backends.base import Backend, Point, Program
 from rpi_opt.solvers.tolerances import TIGHT
 
@@ -21,6 +22,10 @@ class DAQP(Backend):
 
     def __init__(self, **options: Any) -> None:
         self.options = options
+        try:
+            self.solve(Program(np.ones(1), np.ones((1, 1)), np.ones(1)))
+        except TypeError as error:
+            raise InputError(f"DAQP refuses the settings {options}: {error}.") from None
 
     def solve(self, program: Program) -> Point:
         count, size = program.rows.shape

@@ -6,7 +6,7 @@ from rpi_opt.arrays import check_count, check_positive
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.results import Solution
-from rpi_opt.solvers.certificates import require_discounted
+from rpi_opt.solvers.certificates import is_contraction
 from rpi_opt.solvers.exact.discounted import solve_discounted
 from rpi_opt.solvers.exact.episodic import solve_episodic
 
@@ -48,11 +48,14 @@ def solve(
     check_count(max_iterations, "max_iterations")
     if tolerance is not None:
         check_positive(tolerance, "tolerance")
-    if isinstance(mdp, FiniteMDP) and mdp.discount == 1:
+    if not isinstance(mdp, FiniteMDP):
+        raise InputError(f"solve needs a FiniteMDP, not a {type(mdp).__name__}.")
+    if mdp.discount == 1:
         method = "policy_iteration"
         bounds, policy, iterations = solve_episodic(mdp, max_iterations)
+    elif not is_contraction(mdp.pairs):
+        raise InputError(f"The discount {mdp.discount!r} is within rounding of 1. Use exactly 1.")
     else:
-        require_discounted(mdp, "Short of exactly 1, solve")
         bounds, policy, iterations = solve_discounted(mdp.pairs, method, tolerance, max_iterations)
     certificate = bounds.labelled(mdp, policy)
     values = mdp.labels.over_states(mdp.signed((bounds.lower + bounds.upper) / 2), "values")

@@ -26,8 +26,8 @@ LOOSE = 0.05
 # By this many rounds of sweeps, "auto" has spent what a full solve would cost, so it makes one.
 SOLVE_EVERY = 25
 # Policy iteration usually ends by this step. If not, news is spreading one state at a time, and
-# up to MAX_LOOKAHEAD sweeps between evaluations carry it further for about the price of one.
-LOOKAHEAD_FROM, MAX_LOOKAHEAD = 10, 64
+# value iteration between evaluations carries it further. That may cost this many policy sweeps.
+LOOKAHEAD_FROM, LOOKAHEAD_COST = 10, 100
 # Iterations at the level of rounding that bring nothing, before we give up on this precision.
 PATIENCE = 2
 
@@ -39,6 +39,7 @@ def solve_discounted(
     values = _linear_program(model) if method == "lp" else np.zeros(model.n_states)
     sweeps = {"value_iteration": 0, "modified_policy_iteration": SWEEPS}.get(method)
     solver, improver = model.solver(), Improver(model)
+    lookahead = LOOKAHEAD_COST * model.n_states // model.n_pairs
     narrowest, wasted, precise = np.inf, 0, False
     for iteration in range(1, max_iterations + 1):
         size, eps = largest(values), float(np.finfo(values.dtype).eps)
@@ -71,8 +72,6 @@ def solve_discounted(
             values = values + solver.solve(improver.chain(), residual, None, enough)
         elif (step := solver.solve_if_cheap(improver.chain(), residual)) is not None:
             values = values + step
-            for _ in range(min(4 * (iteration - LOOKAHEAD_FROM), MAX_LOOKAHEAD)):
-                values = model.by_state.max(model.backup(values))
         else:
             enough = max(enough, target * (1 - model.discount) / 4)
             if improver.changed and iteration % SOLVE_EVERY:
@@ -80,6 +79,9 @@ def solve_discounted(
                 values = values + _sweep(model, improver.chain(), residual, 2 * SWEEPS, enough)
             else:
                 values = values + solver.solve(improver.chain(), residual, None, enough)
+        if method == "auto" and improver.changed:
+            for _ in range(min(2 * (iteration - LOOKAHEAD_FROM), lookahead)):
+                values = model.by_state.max(model.backup(values))
     raise SolverError(
         f"{method} left an error bound of about {narrowest:.3g} after {max_iterations:,} "
         "iterations. Raise max_iterations or tolerance, or use the method 'auto'."

@@ -1,0 +1,54 @@
+"""RPI as a user would write it directly on a solver: the whole matrix at every step.
+
+The loops get every help that such a user could give them. They solve for the increment, which is
+what keeps the solvers from failing, stop on a repeated policy as `rpi` does, and keep no history.
+"""
+
+import cvxpy as cp
+import daqp
+import highspy
+import numpy as np
+from scipy import sparse
+
+
+def on_daqp(cost, rows, upper):
+    lower, sense = np.full(len(upper), -1e30), np.zeros(len(upper), dtype=np.intc)
+    return daqp.solve(None, -cost, rows, upper, lower, sense, primal_tol=1e-9, iter_limit=10**6)[0]
+
+
+def on_highs(cost, rows, upper):
+    solver, size = highspy.Highs(), len(cost)
+    solver.setOptionValue("output_flag", False)
+    solver.setOptionValue("presolve", "on" if sparse.issparse(rows) else "off")
+    rows, free = sparse.csr_array(rows), np.full(size, np.inf)
+    solver.addVars(size, -free, free)
+    solver.changeColsCost(size, np.arange(size), -cost)
+    floor = np.full(len(upper), -np.inf)
+    solver.addRows(len(upper), floor, upper, rows.nnz, rows.indptr, rows.indices, rows.data)
+    solver.run()
+    return np.array(solver.getSolution().col_value)
+
+
+def on_cvxpy(cost, rows, upper):
+    x = cp.Variable(len(cost))
+    cp.Problem(cp.Maximize(cost @ x), [rows @ x <= upper]).solve(solver="CLARABEL")
+    return x.value
+
+
+def loop(solve, transitions, rewards, discount, features, policy):
+    """The last estimate, from (S·A, S) transitions, (S, A) rewards and (S·A, d) features."""
+    (n_states, n_actions), rewards = rewards.shape, rewards.ravel()
+    stack = sparse.vstack if sparse.issparse(features) else np.vstack
+    f, cost = np.full(len(rewards), rewards.min() / (1 - discount)), features.sum(axis=0)
+    first = np.arange(n_states) * n_actions
+    chosen = first + policy
+    while True:
+        slack = np.maximum(rewards + discount * (transitions @ f[chosen]) - f, 0)
+        rows = stack([features - discount * (transitions @ features[chosen]), -features])
+        upper = np.concatenate([slack / slack.max(), np.zeros(len(f))])
+        f = f + slack.max() * (features @ solve(cost / abs(cost).max(), rows, upper))
+        best = first + f.reshape(n_states, n_actions).argmax(axis=1)
+        better = f[best] > f[chosen] + 1e-7 * slack.max()
+        if not better.any():
+            return f
+        chosen = np.where(better, best, chosen)
