@@ -12,12 +12,18 @@ from rpi_opt.arrays import Floats, dense, largest
 from rpi_opt.verification.arithmetic import Dynamics
 from rpi_opt.verification.projection import Shortfall, Step
 from rpi_opt.verification.span import Span
-from rpi_opt.verification.tolerances import WITNESS_ERROR
+from rpi_opt.verification.tolerances import STEP_ACCURACY, WITNESS_ERROR
 
 Constraints = Callable[[Any], list[Any]]
 
 # The largest program that is solved again whole: a few seconds for each iteration.
 MAX_ENTRIES = 200_000
+# Clarabel aims at the accuracy that a better point needs, and settles for enough to show none.
+ACCURACY = {
+    f"{prefix}tol_{name}": accuracy
+    for prefix, accuracy in [("", WITNESS_ERROR / 10), ("reduced_", STEP_ACCURACY / 10)]
+    for name in ("feas", "gap_abs", "gap_rel")
+}
 
 
 def violations(constraints: Constraints, weights: Floats) -> list[float]:
@@ -59,10 +65,10 @@ def shortfall(
     program = cp.Problem(cp.Maximize(step.weights @ columns @ move), limits)
     with warnings.catch_warnings(action="ignore"):  # the status says the same
         try:
-            program.solve("CLARABEL")
+            program.solve("CLARABEL", **ACCURACY)
         except cp.SolverError:
             return None
-    if program.status != cp.OPTIMAL or move.value is None:
+    if program.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE) or move.value is None:
         return None
     gains = scale * step.weights * (columns @ move.value)
     if gains.sum() <= tolerance:

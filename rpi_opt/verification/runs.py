@@ -147,13 +147,14 @@ def of_sequence(
             )
 
     def iterates() -> Iterator[Iterate]:
+        blur = 0.0
         for k, (values, policy) in enumerate(zip(tables, chosen, strict=True)):
             step = "evaluate" if k else "start"
             if span is None:
                 yield Iterate(values, policy, step)
                 continue
             fitted = span.fit(values)
-            blur = REBUILDING * span.sizes(fitted[None])[0]
+            blur = max(blur, REBUILDING * span.sizes(fitted[None])[0])
             yield Iterate(values, policy, step, span.width, fitted, values - span @ fitted, blur)
 
     return Run(
