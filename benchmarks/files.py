@@ -1,6 +1,6 @@
 """Time every way in and out at three sizes, and check the targets for large CSV files.
 
-Usage: python benchmarks/files.py [--rows 1000000]
+Usage: python benchmarks/files.py [--rows 1000000] [--cpu]
 
 `--rows` is the middle size. The exit status is 1 if a target is missed.
 """
@@ -23,14 +23,14 @@ TARGET_GROWTH = 15
 LOAD_AND_SOLVE = "read .csv and solve"
 
 
-def measure(rows, folder):
+def measure(rows, folder, clock):
     """Seconds for each job on a random model of this many outcomes, whose digits never repeat."""
     seconds = {}
 
     def timed(name, job, *arguments):
-        start = time.perf_counter()
+        start = clock()
         answer = job(*arguments)
-        seconds[name] = time.perf_counter() - start
+        seconds[name] = clock() - start
         return answer
 
     mdp = ro.mdps.garnet(rows // (ACTIONS * BRANCHING), ACTIONS, BRANCHING, discount=DISCOUNT)
@@ -58,11 +58,15 @@ def measure(rows, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=1_000_000)
-    rows = parser.parse_args().rows
+    parser.add_argument("--cpu", action="store_true", help="count CPU seconds, on a busy machine")
+    options = parser.parse_args()
+    rows, clock = options.rows, time.process_time if options.cpu else time.perf_counter
     with tempfile.TemporaryDirectory() as folder:
-        measure(1000, Path(folder))  # imports are not part of any job
+        measure(1000, Path(folder), clock)  # imports are not part of any job
         sizes = rows // 10, rows, rows * 10
-        table = pd.DataFrame({f"{size:,} rows": measure(size, Path(folder)) for size in sizes})
+        table = pd.DataFrame(
+            {f"{size:,} rows": measure(size, Path(folder), clock) for size in sizes}
+        )
     print(table.round(2).to_string())
     _, middle, large = table.loc[LOAD_AND_SOLVE]
     allowed = TARGET_SECONDS * rows / 1_000_000

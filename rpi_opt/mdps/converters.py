@@ -20,13 +20,15 @@ if TYPE_CHECKING:
 
 
 def in_order(codes: Ints, labels: Any) -> tuple[Ints, pd.Index]:
-    """Renumber the labels in use: by size if all are whole numbers, else as they first appear."""
-    codes, used = pd.factorize(codes)
+    """Drop the labels that no code uses, and sort the rest if all are whole numbers."""
+    used = np.flatnonzero(np.bincount(codes, minlength=len(labels)))
     index = as_index(labels[used])
     if index.dtype.kind in "iu" or (index.dtype.kind == "f" and (index % 1 == 0).all()):
-        rank, index = pd.factorize(index, sort=True)
-        codes = rank[codes]
-    return codes, index
+        index, order = index.sort_values(return_indexer=True)
+        used = used[order]
+    rank = np.zeros(len(labels), dtype=np.int64)
+    rank[used] = np.arange(len(used))
+    return rank[codes], index
 
 
 def resting_states(draft: Draft) -> Mask:

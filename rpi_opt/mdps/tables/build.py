@@ -65,7 +65,7 @@ def from_table(
     ends = read_flags(table, "terminal")
     if (lost := (visited[1] < 0) & ~ends).any():
         raise ModelError(f"The next state in {table.where(lost.argmax())} is missing.")
-    visited[1] = np.where(visited[1] < 0, visited[0], visited[1])
+    np.copyto(visited[1], visited[0], where=visited[1] < 0)
     visited, states = in_order(visited.ravel(), states)
     action, actions = in_order(action, actions)
     state, successor = visited.reshape(2, -1)
