@@ -15,7 +15,7 @@ from rpi_opt.arrays import Floats
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.pairs import PairModel, Policy
 
-# Elimination takes S³ steps on numbers of up to 100·S bits: a second or two at this size.
+# Elimination takes S³ steps on numbers of up to 100·S bits: a few seconds at this size.
 MAX_STATES = 64
 MAX_PAIRS = 10_000
 
