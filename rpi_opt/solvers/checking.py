@@ -1,6 +1,6 @@
 """Getting a point from backends that we can use: checked, and repaired if it is loose."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -42,16 +42,29 @@ def violation(program: Program, x: Floats) -> float:
 
 
 def _solve(program: Program, backend: Backend) -> Point:
-    point = _ask(program, backend)
-    warm = program.guess is not None or program.dual_guess is not None
-    try:
-        return _accept(program, backend, point)
-    except SolverError:
-        if not warm:
-            raise
-    # A warm start on a degenerate vertex is the commonest reason for a failure.
+    for attempt in _attempts(program):
+        try:
+            return _accept(program, backend, _ask(attempt, backend))
+        except SolverError as error:
+            failure = error
+    raise failure
+
+
+def _attempts(program: Program) -> Iterator[Program]:
+    """The program, and then easier forms of it. Answers are always judged by the first.
+
+    These programs are degenerate, and often have no interior at all. That is what makes a warm
+    start cycle, and a solver call a program infeasible when 0 is feasible.
+    """
+    yield program
     cold = replace(program, guess=None, dual_guess=None)
-    return _accept(cold, backend, _ask(cold, backend))
+    if program.guess is not None or program.dual_guess is not None:
+        yield cold
+    if program.hessian is not None:  # it is bounded anyway, and the box can trip HiGHS's QP solver
+        yield replace(cold, box=np.inf)
+    uneven = np.random.default_rng(0).uniform(0.5, 1.0, len(program.upper))
+    for room in TIGHT, FEASIBLE / 2:
+        yield replace(cold, upper=program.upper + room * uneven)
 
 
 def _ask(program: Program, backend: Backend) -> Point:
@@ -78,7 +91,8 @@ def _accept(program: Program, backend: Backend, point: Point) -> Point:
         size = max(1.0, largest(point.x))
         unit = max(broken, gap * size * (gap > OPTIMAL))
         usable = broken <= FEASIBLE and gap <= OPTIMAL
-        if not TIGHT < unit < HOPELESS * size or (usable and reach > REPAIR_REACH**2):
+        too_far = reach > REPAIR_REACH and reach * unit > size
+        if too_far or not TIGHT < unit < HOPELESS * size or (usable and reach > REPAIR_REACH**2):
             break
         repaired = _corrected(program, backend, point, unit, reach)
         errors = (np.inf, np.inf) if repaired is None else _errors(program, repaired)
@@ -113,7 +127,7 @@ def _gap(program: Program, x: Floats, duals: Floats) -> float:
     duals, size = np.maximum(duals, 0.0), max(1.0, largest(x))
     unexplained = _gradient(program, x) - program.rows.T @ duals
     room = np.minimum(program.box - np.sign(unexplained) * x, size).clip(min=0.0)
-    gap = abs(duals @ (program.upper - program.rows @ x)) + np.abs(unexplained) @ room
+    gap = duals @ (program.upper - program.rows @ x).clip(min=0.0) + np.abs(unexplained) @ room
     return float(gap / max(size, abs(program.cost @ x)))
 
 

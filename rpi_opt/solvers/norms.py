@@ -108,7 +108,7 @@ class LInf(Norm):
         # The policy's own pairs go first, since their bounds tighten all the others.
         queue = list(rows.policy.pairs) if rows.policy.probabilities is None else []
         while True:
-            record = best.values.max() * (1 + TIGHT) + TIGHT
+            record = best.values.max() * (1 + FEASIBLE) + TIGHT
             if bounds.max() <= record:
                 return best if best is first else region.raised(best)
             exactly = bool(queue)

@@ -1,0 +1,69 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import rpi_opt as ro
+
+PACKAGE = Path(ro.__file__).parent
+LAYERS = ["errors", "atomic", "arrays", "mdps", "features", "results", "solvers"]
+LAYERS += ["verification", "deep", "experiments", "cli"]
+MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
+
+
+def imports(path):
+    """Everything that a module imports, inside functions too."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def layer(path):
+    return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+
+
+def test_imports_point_one_way():
+    for path in MODULES:
+        used = {name.split(".")[1] for name in imports(path) if name.startswith("rpi_opt.")}
+        allowed = {*LAYERS[: LAYERS.index(layer(path)) + 1], "__version__"}
+        if layer(path) == "verification":
+            allowed.remove("solvers")
+        assert used <= allowed, path
+
+
+def test_only_deep_imports_torch_and_its_agents_know_nothing_of_the_stacked_trainer():
+    for path in MODULES:
+        names = list(imports(path))
+        if layer(path) != "deep":
+            assert not {"torch", "stable_baselines3"} & {n.split(".")[0] for n in names}, path
+        elif "stacked" not in path.parts:
+            assert not any(name.startswith("rpi_opt.deep.stacked") for name in names), path
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("import rpi_opt.cli", {"numpy"}),
+        (
+            "import rpi_opt as ro; m = ro.mdps.forest(); ro.solve(m); ro.verify(m, ro.rpi(m, gap=1))",
+            {"torch", "cvxpy", "gymnasium", "matplotlib"},
+        ),
+    ],
+)
+def test_heavy_libraries_load_only_when_used(code, absent):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+    assert not absent & set(loaded)
+
+
+def test_every_public_name_loads_and_is_in_the_reference():
+    reference = (PACKAGE.parent / "docs" / "api.md").read_text("utf-8")
+    for module in ro, ro.mdps, ro.features, ro.backends, ro.experiments:
+        for name in module.__all__:
+            assert getattr(module, name) is not None
+            assert name in reference, f"{module.__name__}.{name}"
