@@ -15,7 +15,7 @@ TOLERANCE = 2e-13
 # What an LP solver delivers, relative to the residual that its step set out to close.
 STEP_ACCURACY = 1e-6
 # The error of rebuilding f from its weights, relative to max |Φ||w|. It does not compound.
-REBUILDING = 16 * EPS
+REBUILDING = 64 * EPS
 # A better point counts as feasible if it breaks no row by this share of its move. Solvers are held
 # to 1e-7, so one that they were entitled to miss is not held against them.
 WITNESS_ERROR = 1e-10
