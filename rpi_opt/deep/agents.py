@@ -40,6 +40,7 @@ class _Agent(OffPolicyAlgorithm):
     algorithm: ClassVar[str]
     parent: ClassVar[type]
     loss: Callable[[Tensor, Tensor], Tensor]
+    fit_loss: bool
     scale_inputs: bool
     output_scale: float | None
 
@@ -54,13 +55,15 @@ class _Agent(OffPolicyAlgorithm):
     ) -> None:
         names = vars(settings_for(self.algorithm, preset))
         ours = {name: kwargs.pop(name) for name in names if name in kwargs}
+        if isinstance(layers := (kwargs.get("policy_kwargs") or {}).get("net_arch"), list | tuple):
+            ours["net_arch"] = tuple(layers)  # the default rate depends on it
         settings = settings_for(self.algorithm, preset, **ours)
         arguments = library_arguments(self.parent, settings, kwargs)
         super().__init__(policy, env, **arguments, _init_setup_model=False)  # type: ignore[call-arg]
         # `load` restores attributes, so the settings that the parent lacks must be attributes too.
         for name in names.keys() - arguments.keys() - {"net_arch"}:
             setattr(self, name, getattr(settings, name))
-        self._calibrated, self._needs_floor = False, settings.needs_floor
+        self._calibrated = False
         if "optimizer_class" not in self.policy_kwargs:
             self.policy_kwargs.setdefault("optimizer_kwargs", {"fused": True})
         if env is not None:
@@ -83,15 +86,17 @@ class _Agent(OffPolicyAlgorithm):
         if size * buffer.n_envs < targets.FEWEST_SAMPLES:
             return
         rewards = buffer._normalize_reward(buffer.rewards[:size], normalizer).ravel()
-        if self._needs_floor and isinstance(self.loss, RPILoss):
-            self.loss = replace(self.loss, q_min=float(targets.floor(rewards, self.gamma)))
+        unit = float(targets.reward_unit(rewards))
+        if self.fit_loss and isinstance(self.loss, RPILoss):
+            floor = float(targets.floor(rewards, self.gamma))
+            self.loss = replace(self.loss, q_min=floor, smoothing=self.loss.smoothing * unit)
         for module in self.policy.modules():
             if isinstance(module, policies.InputScale) and self.scale_inputs:
                 seen = buffer._normalize_obs(buffer.observations[:size], normalizer)
                 gain, offset = targets.input_scaling(seen.reshape(size * buffer.n_envs, -1))
                 module.load_state_dict({"gain": gain, "offset": offset})
             elif isinstance(module, policies.OutputScale) and self.output_scale is not None:
-                module.gain.fill_(self.output_scale * float(targets.reward_unit(rewards)))
+                module.gain.fill_(self.output_scale * unit)
         self._calibrated = True
 
     def _batches(self, count: int, batch_size: int) -> Iterator[tuple[Any, Tensor]]:
@@ -133,6 +138,24 @@ class RPIDQN(_Agent, DQN):
     parent = DQN
     policy_aliases = policies.DQN_POLICIES
     double: bool
+    persistence: float
+    _last_actions: np.ndarray | None = None
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """ε-greedy, in which an exploring step may repeat the last action."""
+        if not self.persistence:
+            return super()._sample_action(learning_starts, action_noise, n_envs)
+        epsilon = 1.0 if self.num_timesteps < learning_starts else self.exploration_rate
+        coin = np.random.random(n_envs)  # noqa: NPY002 (the stream that the agent's seed sets)
+        actions = self.policy.predict(self._last_obs, deterministic=True)[0]  # type: ignore[arg-type]
+        for index in np.flatnonzero(coin < epsilon):
+            actions[index] = self.action_space.sample()
+        if self._last_actions is not None and len(self._last_actions) == n_envs:
+            actions = np.where(coin < epsilon * self.persistence, self._last_actions, actions)
+        self._last_actions = actions
+        return actions, actions
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         optimizer, parameters = self.policy.optimizer, list(self.q_net.parameters())

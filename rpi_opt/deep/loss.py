@@ -27,6 +27,10 @@ class RPILoss:
         The penalty on falling below `q_min`.
     q_min
         A known lower bound on every Q-value. By default there is none.
+    smoothing
+        Round the kinks into parabolas over this distance, as Huber's loss does.
+        At a kink, many samples that fit exactly outweigh a few that are far
+        off, so the critic can stay flat where rewards are sparse. The paper has none.
 
     Examples
     --------
@@ -41,6 +45,7 @@ class RPILoss:
     lambda1: float = 10.0
     lambda2: float = 2.0
     q_min: float | None = None
+    smoothing: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -53,8 +58,9 @@ class RPILoss:
                 f"lambda1 ({self.lambda1}) must be greater than c ({self.c}), "
                 "or nothing stops the estimate from growing without bound."
             )
-        if self.lambda2 < 0:
-            raise InputError(f"lambda2 must be 0 or more, not {self.lambda2}.")
+        for name in ("lambda2", "smoothing"):
+            if getattr(self, name) < 0:
+                raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}.")
 
     def __call__(self, q: Tensor, target: Tensor) -> Tensor:
         if q.shape != target.shape:
@@ -62,16 +68,31 @@ class RPILoss:
                 f"q has shape {tuple(q.shape)} but target has {tuple(target.shape)}; "
                 "they must match, or each estimate would meet every target."
             )
-        terms = self.lambda1 * torch.relu(q - target.detach()) - self.c * q
+        target = target.detach()
+        if self.smoothing:  # the same sum, regrouped as a weighted distance from the target
+            weights = torch.where(q > target, self.lambda1 - self.c, self.c)
+            terms = weights * self._distance(q, target) - self.c * target
+        else:
+            terms = self.lambda1 * torch.relu(q - target) - self.c * q
         if self.q_min is not None:
-            terms = terms + self.lambda2 * torch.relu(self.q_min - q)
+            terms = terms + self.lambda2 * self._distance(q, q.detach().clamp_min(self.q_min))
         return terms.mean()
+
+    def _distance(self, q: Tensor, goal: Tensor) -> Tensor:
+        return functional.smooth_l1_loss(q, goal, reduction="none", beta=self.smoothing)
 
     def slope(self, q: Tensor, target: Tensor) -> Tensor:
         """Return each term's derivative in `q`, for trainers that do without autograd."""
-        slope = (q - target).gt_(0).mul_(self.lambda1).sub_(self.c)
+        if self.smoothing:
+            pull = (q - target).div_(self.smoothing).clamp_(-1, 1)
+            slope = functional.leaky_relu_(pull, self.c / (self.lambda1 - self.c))
+            slope.mul_(self.lambda1 - self.c)
+        else:
+            slope = (q - target).gt_(0).mul_(self.lambda1).sub_(self.c)
         if self.q_min is not None:
-            slope.sub_(q.clone().lt_(self.q_min), alpha=self.lambda2)
+            lack = self.q_min - q
+            push = lack.div_(self.smoothing).clamp_(0, 1) if self.smoothing else lack.gt_(0)
+            slope.sub_(push, alpha=self.lambda2)
         return slope
 
 

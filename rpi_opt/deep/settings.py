@@ -33,7 +33,7 @@ class Settings:
     n_steps: int = 1
     scale_inputs: bool = False  # standardise observations by their spread in the warm-up
     output_scale: float | None = None  # the critic's unit, in typical warm-up rewards
-    warm_up_floor: bool = False  # give an RPILoss that has no q_min one from the warm-up's rewards
+    fit_loss: bool = False  # let the warm-up's rewards scale an RPILoss's smoothing, and floor it
 
     def __post_init__(self) -> None:
         if not all(width >= 1 for width in self.net_arch):
@@ -42,13 +42,10 @@ class Settings:
             raise InputError(f"n_steps must be 1 or more, not {self.n_steps}.")
         if self.output_scale is not None and not 0 < self.output_scale < math.inf:
             raise InputError(f"output_scale must be positive or None, not {self.output_scale}.")
-        if self.needs_floor and self.gamma >= 1:
-            raise InputError(f"With gamma={self.gamma}, pass warm_up_floor=False or give a q_min.")
-
-    @property
-    def needs_floor(self) -> bool:
-        """Whether the loss is to get its floor from the warm-up."""
-        return self.warm_up_floor and isinstance(self.loss, RPILoss) and self.loss.q_min is None
+        if self.fit_loss and not (isinstance(self.loss, RPILoss) and self.loss.q_min is None):
+            raise InputError(f"fit_loss needs an RPILoss with no q_min, not {self.loss}.")
+        if self.fit_loss and self.gamma >= 1:
+            raise InputError(f"With gamma={self.gamma} there is no floor. Pass fit_loss=False.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +63,14 @@ class DQNSettings(Settings):
     target_update_interval: int = 10
     exploration_fraction: float = 0.16
     exploration_final_eps: float = 0.04
+    persistence: float = 0.0  # the chance that an exploring step repeats the last action
     max_grad_norm: float = 10.0
     double: bool = False  # the online network picks the next action, as in Double DQN
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.persistence < 1:
+            raise InputError(f"persistence must be in [0, 1), not {self.persistence}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,23 +104,32 @@ _RPI: dict[str, dict[str, Settings]] = {
     "paper": {"dqn": DQNSettings(), "ddpg": DDPGSettings()},
     "default": {
         "dqn": DQNSettings(
-            loss=RPILoss(),
+            loss=RPILoss(c=2.75, smoothing=10),
+            fit_loss=True,
             net_arch=(64, 64),
-            n_steps=10,
+            n_steps=8,
             scale_inputs=True,
-            output_scale=10.0,
-            warm_up_floor=True,
+            output_scale=5,
+            exploration_fraction=0.1,
+            exploration_final_eps=0.02,
+            persistence=0.65,
         ),
         "ddpg": DDPGSettings(
-            loss=RPILoss(c=2),
+            loss=RPILoss(c=2.75, smoothing=10),
+            fit_loss=True,
             net_arch=(64, 64),
             n_steps=5,
             scale_inputs=True,
-            output_scale=10.0,
-            warm_up_floor=True,
+            output_scale=5,
+            actor_learning_rate=1e-3,
+            weight_decay=0.0,
         ),
     },
 }
+
+# Adam moves every weight by about the rate, so a step moves a wide critic's output further.
+# The default rate is this over the square root of the widest layer.
+_RATE_AT_WIDTH_ONE = 0.024
 
 _TD3 = {
     "loss": SquaredLoss(),
@@ -189,4 +201,11 @@ def settings_for(algorithm: str, preset: str = "default", **changes: Any) -> Set
     base = _RPI[preset][family]
     if unknown := changes.keys() - {field.name for field in fields(base)}:
         raise InputError(f"{algorithm} has no setting {', '.join(sorted(unknown))}.")
-    return replace(base, **differences | changes)
+    changes = differences | changes
+    if "loss" in changes:  # a loss that is given is used as it is
+        changes.setdefault("fit_loss", False)
+    settings = replace(base, **changes)
+    if preset == "default" and "learning_rate" not in changes:
+        rate = _RATE_AT_WIDTH_ONE / math.sqrt(max(settings.net_arch, default=1))
+        return replace(settings, learning_rate=rate)
+    return settings

@@ -29,7 +29,7 @@ class Learner(ABC):
         self._scaling: tuple[Tensor, Tensor] | None = None
         self._unit: Tensor | None = None
         self._loss: Any = settings.loss
-        self._floor: Tensor | None = None
+        self._origin: tuple[Tensor, Tensor] | None = None
         self._per_sample = torch.tensor(1 / settings.batch_size)
 
     def calibrate(self, observations: np.ndarray, rewards: np.ndarray) -> None:
@@ -37,17 +37,19 @@ class Learner(ABC):
         if self.settings.scale_inputs:
             gain, offset = targets.input_scaling(observations)
             self._scaling = gain[..., None], offset[..., None]
+        reward = targets.reward_unit(rewards)[:, None, None]
         if self.settings.output_scale is not None:
-            self._unit = self.settings.output_scale * targets.reward_unit(rewards)[:, None, None]
+            self._unit = self.settings.output_scale * reward
             self._per_sample = self._unit / self.settings.batch_size
-        if self.settings.needs_floor:
+        if self.settings.fit_loss:
             self._loss = replace(self._loss, q_min=0.0)
-            self._floor = targets.floor(rewards, self.settings.gamma)[:, None, None]
+            self._origin = targets.floor(rewards, self.settings.gamma)[:, None, None], reward
 
     def _slope(self, q_values: Tensor, target: Tensor) -> Tensor:
         """The derivative of the batch's loss in the critic's raw outputs."""
-        if self._floor is not None:  # each seed has its own, so measure from there
-            q_values, target = q_values - self._floor, target - self._floor
+        if self._origin is not None:  # one loss serves all seeds, in each one's own measure
+            floor, reward = self._origin
+            q_values, target = (q_values - floor).div_(reward), (target - floor).div_(reward)
         return self._loss.slope(q_values, target).mul_(self._per_sample)
 
     def _scaled(self, observations: Tensor) -> Tensor:
@@ -99,6 +101,7 @@ class DQNLearner(Learner):
             1.0, settings.exploration_final_eps, settings.exploration_fraction
         )
         self._uniform = draws(streams, np.random.Generator.random, 2)
+        self._last = np.zeros(len(streams), np.int64)
         self._one_hot = np.eye(self.n_actions, dtype=np.float32)
 
     def act(self, observations: np.ndarray) -> np.ndarray:
@@ -114,10 +117,13 @@ class DQNLearner(Learner):
         if (step + 1) % settings.target_update_interval == 0:
             self.q_net_target.parameters.lerp_(self.q_net.parameters, settings.tau)
         coin, pick = next(self._uniform).T
-        actions = (pick * self.n_actions).astype(np.int64)
+        actions, epsilon = (pick * self.n_actions).astype(np.int64), 1.0
         if step >= settings.learning_starts:
-            explores = coin < self._epsilon(1 - step / steps)
-            actions = np.where(explores, actions, self.act(observations))
+            epsilon = self._epsilon(1 - step / steps)
+            actions = np.where(coin < epsilon, actions, self.act(observations))
+        if settings.persistence and step:
+            actions = np.where(coin < epsilon * settings.persistence, self._last, actions)
+        self._last = actions
         return actions, self._one_hot[actions]
 
     def update(self, batch: Batch) -> None:
