@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3 import DDPG, DQN
+from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
@@ -76,6 +77,12 @@ class _Agent(OffPolicyAlgorithm):
             self._complete(settings, kwargs)
         if _init_setup_model:
             self._setup_model()
+
+    def _setup_model(self) -> None:
+        # On loading, the library takes its own n-step buffer for a custom one, and wrongly warns.
+        if self.n_steps > 1 and self.replay_buffer_class is NStepReplayBuffer:
+            self.replay_buffer_class = None
+        super()._setup_model()
 
     def _complete(self, settings: Any, given: dict[str, Any]) -> None:
         """Apply the settings that need the environment's spaces, or belong to the policy."""

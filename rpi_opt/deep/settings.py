@@ -191,7 +191,7 @@ def settings_for(algorithm: str, preset: str = "default", **changes: Any) -> Set
     Examples
     --------
     >>> settings_for("rpi-dqn", "paper", net_arch=(8,)).loss
-    RPILoss(c=1, lambda1=10, lambda2=2, q_min=1)
+    RPILoss(c=1, lambda1=10, lambda2=2, q_min=1, smoothing=0.0)
     """
     if algorithm not in ALGORITHMS:
         raise InputError(f"Unknown algorithm {algorithm!r}. Choose from {', '.join(ALGORITHMS)}.")

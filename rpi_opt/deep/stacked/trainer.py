@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +12,7 @@ import xarray as xr
 from gymnasium import spaces
 
 from rpi_opt.deep.evaluation import Scores, as_history, roll_out, rollout_seeds
-from rpi_opt.deep.settings import DDPGSettings, DQNSettings, Settings
+from rpi_opt.deep.settings import DQNSettings, Settings
 from rpi_opt.deep.stacked.learners import DDPGLearner, DQNLearner, Learner
 from rpi_opt.deep.stacked.replay import Replay, Streams, draws
 from rpi_opt.deep.targets import FEWEST_SAMPLES
@@ -27,7 +28,7 @@ def train_seeds(
     every: int = 1000,
     rollouts: int = 15,
 ) -> xr.Dataset:
-    """Train one agent for each seed, all as one model on the CPU, and return their scores.
+    """Train one agent for each seed, as one model on one CPU thread, and return their scores.
 
     Each seed has its own networks, optimiser, replay buffer, environment and random numbers.
     The whole run's experience is held in memory.
@@ -64,7 +65,7 @@ def train_seeds(
     for name, count in {"steps": steps, "every": every, "train_freq": settings.train_freq}.items():
         if count < 1:
             raise InputError(f"{name} must be 1 or more, not {count}.")
-    with torch.inference_mode(), denormals_flushed():
+    with torch.inference_mode(), one_thread(), denormals_flushed():
         scores = dict(_train(task, settings, seeds, steps, every, rollouts))
     return as_history(scores, "seed").assign_coords(seed=seeds)
 
@@ -80,8 +81,19 @@ def denormals_flushed() -> Iterator[None]:
         torch.set_flush_denormal(was_flushing)
 
 
-def make_learner(streams: Streams, settings: Settings, env: gym.Env) -> Learner:
-    """Return the learner for these settings, if it suits the environment's spaces."""
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep torch to one thread, so that a sweep's sums round alike on any number of workers."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def check_spaces(settings: Settings, env: gym.Env) -> None:
+    """Refuse an environment that the algorithm with these settings cannot be stacked on."""
     seen, moves = env.observation_space, env.action_space
     if not (isinstance(seen, spaces.Box) and len(seen.shape) == 1):
         raise InputError(
@@ -89,13 +101,17 @@ def make_learner(streams: Streams, settings: Settings, env: gym.Env) -> Learner:
             "Wrap the environment in gymnasium.wrappers.FlattenObservation."
         )
     if isinstance(settings, DQNSettings):
-        if isinstance(moves, spaces.Discrete) and moves.start == 0:
-            return DQNLearner(streams, settings, seen.shape[0], moves)
-        raise InputError(f"The DQN family needs discrete actions numbered from 0, not {moves}.")
-    bounded = isinstance(moves, spaces.Box) and moves.is_bounded() and len(moves.shape) == 1
-    if isinstance(settings, DDPGSettings) and isinstance(moves, spaces.Box) and bounded:
-        return DDPGLearner(streams, settings, seen.shape[0], moves)
-    raise InputError(f"DDPG and TD3 need a bounded vector of actions, not {moves}.")
+        if not (isinstance(moves, spaces.Discrete) and moves.start == 0):
+            raise InputError(f"The DQN family needs discrete actions numbered from 0, not {moves}.")
+    elif not (isinstance(moves, spaces.Box) and moves.is_bounded() and len(moves.shape) == 1):
+        raise InputError(f"DDPG and TD3 need a bounded vector of actions, not {moves}.")
+
+
+def make_learner(streams: Streams, settings: Settings, env: Any) -> Learner:
+    """Return the learner for these settings and the environment's spaces."""
+    check_spaces(settings, env)
+    family: Any = DQNLearner if isinstance(settings, DQNSettings) else DDPGLearner
+    return family(streams, settings, env.observation_space.shape[0], env.action_space)
 
 
 def _train(

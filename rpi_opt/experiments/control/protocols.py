@@ -75,6 +75,7 @@ class Protocol:
     def run(self, **options: Any) -> xr.Dataset:
         """Train every cell. The `options`, such as ``store`` and ``workers``, go to `sweep`."""
         from rpi_opt.deep import Task, settings_for
+        from rpi_opt.deep.stacked.trainer import check_spaces
 
         for name in ("rollouts", "seeds", "steps"):
             check_count(getattr(self, name), name)
@@ -82,9 +83,10 @@ class Protocol:
             raise InputError(f"steps must be a multiple of {EVERY}, not {self.steps}.")
         task = Task(self.env, self.reward_noise, self.gravity, self.cart_mass, self.pole_mass)
         networks = {network_name(network): network for network in self.networks}
-        for algorithm in set(self.algorithms) - {"ppo"}:
-            for network in self.networks:
-                settings_for(algorithm, self.preset, net_arch=network)  # refuse before training
+        # Refuse a wrong name or kind of algorithm now, rather than fail its cells hours later.
+        for algorithm in self.algorithms:
+            if algorithm != "ppo":
+                check_spaces(settings_for(algorithm, self.preset), task.make())
         return sweep(
             train_group,
             {"algorithm": self.algorithms, "network": networks},
@@ -117,12 +119,10 @@ def train_group(
     seeds: Sequence[int],
 ) -> list[xr.Dataset]:
     """Train one cell's seeds on a `rpi_opt.deep.Task`, and return each one's history."""
-    import torch
-
     from rpi_opt import deep
     from rpi_opt.deep.stacked import train_seeds
+    from rpi_opt.deep.stacked.trainer import one_thread
 
-    torch.set_num_threads(1)
     if algorithm != "ppo":
         settings = deep.settings_for(algorithm, preset, net_arch=network)
         histories = train_seeds(task, settings, seeds, steps, EVERY, rollouts)
@@ -130,9 +130,9 @@ def train_group(
     results = []
     for seed in seeds:
         callback = deep.EvaluationCallback(task, EVERY, rollouts, DISCOUNT, seed)
-        deep.make_agent("ppo", task, net_arch=network, seed=seed, device="cpu").learn(
-            steps, callback
-        )
+        with one_thread():
+            agent = deep.make_agent("ppo", task, net_arch=network, seed=seed, device="cpu")
+            agent.learn(steps, callback)
         results.append(callback.history.sel(step=slice(steps)))
     return results
 

@@ -1,0 +1,76 @@
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import xarray as xr
+
+from rpi_opt.deep import Task, settings_for
+from rpi_opt.deep.stacked import train_seeds
+from rpi_opt.deep.stacked.trainer import make_learner
+from rpi_opt.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "steps"),
+    [
+        ("rpi-dqn", "CartPole-v1", 800),
+        ("rpi-ddpg", "InvertedPendulum-v5", 200),
+        ("td3", "Pendulum-v1", 200),
+    ],
+)
+def test_seeds_do_not_affect_each_other(algorithm, env, steps):
+    settings = settings_for(algorithm, net_arch=(9, 7), learning_starts=120, batch_size=32)
+    first, second = (
+        train_seeds(Task(env, reward_noise=1), settings, seeds, steps, steps, rollouts=2)
+        for seeds in ([7, 1, 2], [3, 4, 5, 7])
+    )
+    xr.testing.assert_equal(first.sel(seed=7), second.sel(seed=7))
+    assert len(np.unique(first["estimate"])) == 6
+
+
+def test_the_defaults_learn_cartpole_through_noise():
+    settings = settings_for("rpi-dqn", net_arch=(16,))
+    last = train_seeds(Task("CartPole-v1", 1), settings, range(5), 6000, 6000).sel(step=6000)
+    assert last["return"].median() > 70  # an untrained network gets about 12
+    assert (last["looseness"] > 0).all()
+
+
+def test_a_time_limit_is_not_an_ending():
+    def one_step():
+        return gym.make("CartPole-v1", max_episode_steps=1)
+
+    settings = settings_for("dqn", net_arch=(8,), gamma=0.5, learning_starts=100)
+    last = train_seeds(one_step, settings, [0], 1500, 1500).sel(seed=0, step=1500)
+    assert last["return"] == 1
+    assert last["estimate"] > 1.5
+
+
+def test_epsilon_falls_on_schedule():
+    settings = settings_for("dqn", "paper", net_arch=(4,), learning_starts=10)
+    streams = [np.random.default_rng(seed) for seed in range(1000)]
+    learner, seen = make_learner(streams, settings, gym.make("CartPole-v1")), np.ones((1000, 4))
+    for step, epsilon in (0, 1), (80, 0.52), (500, 0.04):
+        other = learner.explore(seen, step, 1000)[0] != learner.act(seen)
+        assert other.mean() == pytest.approx(epsilon / 2, rel=0.1, abs=0.015)
+
+
+def test_denormal_numbers_come_back_afterwards():
+    train_seeds("CartPole-v1", settings_for("dqn"), [0], steps=1)
+    assert sys.float_info.min / 2 > 0
+
+
+@pytest.mark.parametrize(
+    ("env", "algorithm", "options", "message"),
+    [
+        ("CartPole-v1", "dqn", {"seeds": [1, 1]}, "distinct"),
+        ("CartPole-v1", "dqn", {"every": 0}, "every"),
+        ("CartPole-v1", "dqn", {"rollouts": 0}, "rollouts"),
+        ("CartPole-v1", "td3", {}, "bounded vector of actions"),
+        ("Pendulum-v1", "dqn", {}, "discrete actions"),
+        ("FrozenLake-v1", "dqn", {}, "FlattenObservation"),
+    ],
+)
+def test_bad_input_is_refused(env, algorithm, options, message):
+    with pytest.raises(InputError, match=message):
+        train_seeds(env, settings_for(algorithm), **{"seeds": [0], "steps": 1} | options)

@@ -1,0 +1,176 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import DQN, TD3
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.envs import FakeImageEnv, SimpleMultiObsEnv
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import VecNormalize
+
+from rpi_opt.deep import RPIDDPG, RPIDQN, DoubleDQN, RPILoss, evaluate, make_agent, settings_for
+from rpi_opt.deep.targets import greedy_target
+from rpi_opt.errors import InputError
+
+SHORT = {"learning_starts": 100, "train_freq": 60, "gradient_steps": 4, "net_arch": (8, 8)}
+agents = pytest.mark.parametrize(
+    ("agent", "env"),
+    [(RPIDQN, "CartPole-v1"), (DoubleDQN, "Acrobot-v1"), (RPIDDPG, "Pendulum-v1")],
+)
+
+
+def weights(model):
+    return torch.cat([value.flatten() for value in model.policy.state_dict().values()])
+
+
+@agents
+@pytest.mark.parametrize("preset", ["paper", "default"])
+def test_save_and_load_keep_weights_scales_and_settings(agent, env, preset, tmp_path):
+    model = agent("MlpPolicy", env, preset=preset, seed=0, device="cpu", **SHORT).learn(120)
+    model.save(tmp_path / "agent")
+    model.policy.save(tmp_path / "policy")
+    loaded = agent.load(tmp_path / "agent", env=gym.make(env), device="cpu")
+    for name in vars(settings_for(agent.algorithm)).keys() - {"net_arch"}:
+        assert getattr(loaded, name) == getattr(model, name), name
+    assert torch.equal(weights(loaded), weights(model))
+    seen = model.replay_buffer.observations[:50, 0]
+    policy = type(model.policy).load(tmp_path / "policy", device="cpu")
+    for other in (policy, agent.load(tmp_path / "agent", device="cpu")):
+        np.testing.assert_array_equal(
+            other.predict(seen, deterministic=True)[0], model.predict(seen, deterministic=True)[0]
+        )
+
+    loaded.learn(120, reset_num_timesteps=False)
+    assert not torch.equal(weights(loaded), weights(model))
+    assert all(map(torch.equal, loaded.policy.buffers(), model.policy.buffers()))
+    assert loaded.loss == model.loss
+
+
+@agents
+def test_the_seed_decides_the_run(agent, env):
+    first, again, other = (
+        weights(agent("MlpPolicy", env, seed=seed, device="cpu", **SHORT).learn(180))
+        for seed in (1, 1, 2)
+    )
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+@agents
+def test_normalised_vector_environments_and_logging(agent, env, tmp_path):
+    model = agent("MlpPolicy", VecNormalize(make_vec_env(env, 3)), seed=0, **SHORT)
+    model.set_logger(configure(str(tmp_path), ["csv"]))
+    model.learn(360).logger.dump()
+    assert model._n_updates == 8
+    assert "loss" in (tmp_path / "progress.csv").read_text().splitlines()[0]
+
+
+@pytest.mark.parametrize(("agent", "discrete"), [(RPIDQN, True), (RPIDDPG, False)])
+@pytest.mark.parametrize("policy", ["CnnPolicy", "MultiInputPolicy"])
+def test_images_and_dictionaries(agent, discrete, policy):
+    if policy == "CnnPolicy":
+        env = FakeImageEnv(screen_height=36, screen_width=36, discrete=discrete)
+    else:
+        env = SimpleMultiObsEnv(discrete_actions=discrete)
+    options = SHORT | {"buffer_size": 200, "batch_size": 4, "gradient_steps": 1}
+    model = agent(policy, env, seed=0, **options)
+    before = weights(model)
+    after = weights(model.learn(120))
+    assert after.isfinite().all()
+    assert not torch.equal(before, after)
+
+
+def test_the_papers_ddpg():
+    model = RPIDDPG("MlpPolicy", "InvertedPendulum-v5", preset="paper", device="cpu", **SHORT)
+    model.learn(120)
+    (actor,), (critic,) = model.actor.optimizer.param_groups, model.critic.optimizer.param_groups
+    assert (actor["lr"], actor["weight_decay"]) == (1e-4, 0)
+    assert (critic["lr"], critic["weight_decay"]) == (1e-3, 1e-2)
+    assert model.loss == RPILoss(2, 10, 2, 1)
+    assert model.action_noise._sigma.tolist() == [0.1]
+    w1, b1, w2, b2, w3, b3 = model.critic.parameters()
+    seen, action = torch.randn(5, 4), torch.rand(5, 1)
+    joined = torch.cat([(seen @ w1.T + b1).relu(), 3 * action], dim=1)
+    expected = (joined @ w2.T + b2).relu() @ w3.T + b3
+    torch.testing.assert_close(model.critic(seen, action)[0], expected)
+
+
+def test_double_dqn_lets_one_network_choose_and_the_other_value():
+    reward, discount = torch.tensor([[1.0]]), torch.tensor([[0.5]])
+    values, chooser = torch.tensor([[10.0, 4.0]]), torch.tensor([[0.0, 1.0]])
+    assert greedy_target(reward, discount, values).item() == 6
+    assert greedy_target(reward, discount, values, chooser).item() == 3
+
+
+def test_the_warm_up_fits_the_default_loss_but_not_a_given_one():
+    def trained(**options):
+        env = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: -3 * reward)
+        return RPIDQN("MlpPolicy", env, gamma=0.9, seed=0, **SHORT, **options).learn(120)
+
+    fitted = trained().loss
+    assert fitted.q_min == pytest.approx(-30)
+    assert fitted.smoothing == 3 * settings_for("rpi-dqn").loss.smoothing
+    assert trained(loss=RPILoss()).loss == RPILoss()
+
+
+@pytest.mark.parametrize("persistence", [0, 0.6])
+def test_exploration_repeats_actions(persistence):
+    model = RPIDQN("MlpPolicy", "CartPole-v1", persistence=persistence, seed=0).learn(768)
+    repeats = np.diff(model.replay_buffer.actions[:768].ravel()) == 0
+    assert repeats.mean() == pytest.approx((1 + persistence) / 2, abs=0.05)
+
+
+def test_policy_kwargs_and_net_arch_are_the_same_thing():
+    one = RPIDQN("MlpPolicy", "CartPole-v1", seed=0, policy_kwargs={"net_arch": [16]})
+    two = RPIDQN("MlpPolicy", "CartPole-v1", seed=0, net_arch=(16,))
+    assert torch.equal(weights(one), weights(two))
+    assert one.learning_rate == two.learning_rate
+
+
+def test_rpi_ddpg_finds_the_best_action():
+    class Aim(gym.Env):
+        observation_space = gym.spaces.Box(-1, 1, (1,))
+        action_space = gym.spaces.Box(0, 4, (1,))
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.mark = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+            return self.mark, {}
+
+        def step(self, action):
+            return self.mark, -float(abs(action - 2 - self.mark)[0]), True, False, {}
+
+    options = {"learning_starts": 300, "net_arch": (16, 16), "batch_size": 64}
+    model = RPIDDPG("MlpPolicy", Aim(), seed=0, **options).learn(900)
+    assert evaluate(model, Aim, 50)["return"] > -0.2  # the best constant action gets -0.5
+
+
+def test_baselines_come_from_the_library_where_they_can():
+    assert type(make_agent("dqn", "CartPole-v1", "paper")) is DQN
+    assert type(make_agent("td3", "Pendulum-v1", "paper")) is TD3
+    assert make_agent("ppo", "CartPole-v1").n_envs == 8
+    assert make_agent("ppo", "InvertedPendulum-v5").gamma == 0.999
+
+
+@pytest.mark.parametrize("baseline", ["dqn", "ddpg"])
+def test_fair_baselines_differ_only_in_the_loss(baseline):
+    ours, theirs = vars(settings_for(f"rpi-{baseline}")), vars(settings_for(baseline))
+    assert {name for name in ours if ours[name] != theirs[name]} == {"loss", "fit_loss"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"algorithm": "sac"}, "Unknown algorithm 'sac'"),
+        ({"preset": "best"}, "Unknown preset 'best'"),
+        ({"width": 3}, "no setting width"),
+        ({"net_arch": (0,)}, "positive widths"),
+        ({"gamma": 1}, "fit_loss=False"),
+        ({"persistence": 1}, "persistence"),
+        ({"preset": "paper", "fit_loss": True}, "no q_min"),
+        ({"algorithm": "ddpg", "net_arch": ()}, "needs a hidden layer"),
+    ],
+)
+def test_bad_settings_are_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        settings_for(**{"algorithm": "rpi-dqn"} | arguments)

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rpi_opt.deep import HuberLoss, RPILoss, SquaredLoss
+from rpi_opt.errors import InputError
+
+# Halves are exact in floating point, and often land on a kink.
+halves = st.lists(st.integers(-8, 8).map(lambda n: n / 2), min_size=6, max_size=6)
+
+
+def test_equation_4_worked_on_paper():
+    q, target = torch.tensor([5.0, 2.0, -1.0]), torch.tensor([3.0, 4.0, -2.0])
+    # Terms: -10 + 20, -4, and 2 + 10 + 6.
+    assert RPILoss(2, 10, 3, 1)(q, target).item() == pytest.approx(24 / 3)
+    assert RPILoss(2, 10, 3)(q, target).item() == pytest.approx(18 / 3)
+
+
+def test_there_is_no_floor_by_default():
+    q = torch.tensor([-1e6], requires_grad=True)
+    RPILoss()(q, torch.tensor([-2e6])).backward()
+    assert q.grad.item() == 9
+
+
+@pytest.mark.parametrize(("c", "lambda1"), [(1, 10), (2, 10), (3, 4)])
+def test_the_best_constant_is_a_quantile(c, lambda1):
+    targets = torch.tensor(np.random.default_rng(0).normal(size=101))
+    losses = [RPILoss(c, lambda1)(value.expand(101), targets) for value in targets]
+    assert targets[np.argmin(losses)] == np.quantile(targets, c / lambda1, method="inverted_cdf")
+
+
+def test_smoothing_is_a_parabola_nearby_and_the_same_lines_afar():
+    smooth, sharp, zero = RPILoss(2, 10, smoothing=4), RPILoss(2, 10), torch.zeros(1)
+    assert smooth(zero + 2, zero).item() == 8 * 2**2 / (2 * 4)
+    assert smooth(zero - 2, zero).item() == 2 * 2**2 / (2 * 4)
+    for far, weight in (9, 8), (-9, 2):
+        assert smooth(zero + far + 1, zero + 1) == sharp(zero + far + 1, zero + 1) - weight * 4 / 2
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [RPILoss(), RPILoss(2, 10, 2, 1), RPILoss(3, 10, 2, -1, 1.5), HuberLoss(), SquaredLoss()],
+)
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(q=halves, target=halves)
+def test_slope_is_the_derivative(loss, q, target):
+    q, target = torch.tensor(q, requires_grad=True), torch.tensor(target)
+    (gradient,) = torch.autograd.grad(loss(q, target), q)
+    torch.testing.assert_close(loss.slope(q.detach(), target) / len(q), gradient)
+
+
+def test_no_gradient_reaches_the_target():
+    q, target = torch.ones(2, requires_grad=True), torch.zeros(2, requires_grad=True)
+    RPILoss()(q, target).backward()
+    assert target.grad is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"c": 10}, "without bound"),
+        ({"c": 11}, "without bound"),
+        ({"c": 0}, "c must be positive"),
+        ({"lambda2": -1}, "lambda2"),
+        ({"smoothing": -1}, "smoothing"),
+        ({"q_min": float("nan")}, "q_min must be finite"),
+    ],
+)
+def test_bad_settings_are_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        RPILoss(**arguments)
+
+
+def test_shapes_that_would_broadcast_are_refused():
+    with pytest.raises(InputError, match=r"\(3, 1\) but target has \(3,\)"):
+        RPILoss()(torch.zeros(3, 1), torch.zeros(3))
