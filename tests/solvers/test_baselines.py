@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special
 
 import rpi_opt as ro
-from rpi_opt.solvers.baselines import tighten
+from rpi_opt.solvers.baselines import linear_program, tighten
 
 S, A, D, DISCOUNT = 6, 3, 5, 0.8
 BASELINES = {
@@ -187,6 +187,22 @@ def test_the_approximate_lp_is_the_program_with_a_row_for_every_policy(backend):
     result = ro.approximate_lp(plain.mdp, phi, backend=backend)
     assert result.pair_values.mean() == pytest.approx(expected, rel=1e-6)
     assert (result.q_values >= ro.solve(plain.mdp).q_values - 1e-7).all()
+
+
+@pytest.mark.parametrize(("objective", "measure"), [("pairs", "q_values"), ("states", "values")])
+@pytest.mark.parametrize(
+    "mdp",
+    [ro.mdps.inventory(29), ro.mdps.controlled_queue(39), ro.mdps.chain_walk(), awkward(0)],
+    ids=["post-decision", "costs", "sparse", "terminal"],
+)
+def test_cutting_planes_find_the_whole_programs_optimum(mdp, objective, measure, monkeypatch):
+    features, means = ro.features.polynomial(mdp, 2, joint=True), []
+    for limit in (np.inf, 0):
+        monkeypatch.setattr(linear_program, "STATES_PER_FEATURE", limit)
+        result = ro.approximate_lp(mdp, features, objective=objective)
+        means.append(float(getattr(result, measure).mean()))
+    assert means[1] == pytest.approx(means[0], rel=1e-4)
+    assert (mdp.sign * (result.q_values - ro.solve(mdp).q_values)).min() > -1e-4 * abs(means[0])
 
 
 def test_each_objective_of_the_approximate_lp_is_best_by_its_own_measure():

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from rpi_opt.arrays import dense, largest
+from rpi_opt.arrays import Floats, dense, largest
 from rpi_opt.errors import InputError
 from rpi_opt.features.matrix import read_features
 from rpi_opt.mdps import FiniteMDP
@@ -21,13 +21,17 @@ from rpi_opt.mdps.pairs import PairModel
 from rpi_opt.results import Certificate, Result
 from rpi_opt.solvers import backends
 from rpi_opt.solvers.baselines import loop
+from rpi_opt.solvers.baselines.cutting_planes import solve_by_cuts
 from rpi_opt.solvers.basis import Basis, orthonormal_basis, scaled_basis
 from rpi_opt.solvers.certificates import require_discounted
 from rpi_opt.solvers.checking import solve_checked
 from rpi_opt.solvers.recording import Recorder
 
-# With more states than this many for each feature, the rows are mostly zeros.
-DENSE_STATES_PER_FEATURE = 4
+# Cutting planes are quicker than the whole program past this many states for each feature, or this
+# many numbers in its rows, unless the features are sparse and more than this many.
+STATES_PER_FEATURE = 4
+WHOLE_ENTRIES = 20_000_000
+SPARSE_FEATURES = 200
 
 
 def approximate_lp(
@@ -40,8 +44,8 @@ def approximate_lp(
 ) -> Result:
     """Find the lowest estimate in the class with f ≥ T f, and act greedily on it.
 
-    The estimate is an upper bound on the optimum, or a lower bound for a cost model. It is one
-    program, held whole, with two rows for each pair and an unknown for each feature and state.
+    The estimate is an upper bound on the optimum, or a lower bound for a cost model. Where
+    states far outnumber features, it is found by cutting planes, which need only products.
 
     Parameters
     ----------
@@ -66,7 +70,11 @@ def approximate_lp(
     if objective not in ("pairs", "states"):
         raise InputError(f"objective must be 'pairs' or 'states', not {objective!r}.")
     model, matrix = mdp.pairs, read_features(mdp, features)
-    if sparse.issparse(matrix.held):
+    width, is_sparse = matrix.shape[1] + 1, sparse.issparse(matrix.held)
+    entries = 2 * model.n_pairs * (width + model.n_states)
+    small = model.n_states <= STATES_PER_FEATURE * width and entries <= WHOLE_ENTRIES
+    whole = small or (is_sparse and width > SPARSE_FEATURES)
+    if whole and is_sparse:
         basis = scaled_basis(matrix.held, model.live)
     else:
         basis = orthonormal_basis(matrix, model.live)
@@ -75,25 +83,32 @@ def approximate_lp(
 
     # No optimal value is larger than this unit, however bad the worst action is.
     unit = largest(model.by_state.max(model.rewards)) / (1 - model.discount) or 1.0
-    program = _program(model, basis, objective, unit)
-    mostly_zeros = basis.is_sparse or model.n_states > DENSE_STATES_PER_FEATURE * basis.size
-    chain = backends.choose(backend, {"sparse"} if backends.is_auto(backend) else set())
-    if not (mostly_zeros and "sparse" in chain[0].capabilities):
-        check_size(entries=int(np.prod(program.rows.shape)), what="The approximate LP")
-        program = replace(program, rows=program.rows.toarray())
-    point, solver = solve_checked(program, chain)
-    assert point.x is not None
-    f = loop.estimate_at(basis, unit * point.x[: basis.size])
+    if whole:
+        x, solver = _solve_whole(_program(model, basis, objective, unit), basis.is_sparse, backend)
+    else:
+        x, solver = solve_by_cuts(model, basis, objective, unit, backends.choose(backend))
+    f = loop.estimate_at(basis, unit * x[: basis.size])
     recorder.add(f, model.greedy(f.values), solver)
     settings = {"objective": objective, "added_constant": basis.added_constant}
     return recorder.result("approximate_lp", settings, "converged", "the program was solved")
 
 
+def _solve_whole(
+    program: backends.Program, keep_sparse: bool, backend: str | backends.Backend
+) -> tuple[Floats, str]:
+    # Asking "auto" for sparse solvers leaves out DAQP, which is slow on so many rows.
+    chain = backends.choose(backend, {"sparse"} if backends.is_auto(backend) else set())
+    if not (keep_sparse and "sparse" in chain[0].capabilities):
+        check_size(entries=int(np.prod(program.rows.shape)), what="The approximate LP")
+        program = replace(program, rows=program.rows.toarray())
+    point, solver = solve_checked(program, chain)
+    assert point.x is not None
+    return point.x, solver
+
+
 def _program(model: PairModel, basis: Basis, objective: str, unit: float) -> backends.Program:
     """The program over the coordinates of f and then v, without terminal states, in `unit`s."""
     pairs, states = np.flatnonzero(model.live), np.flatnonzero(~model.terminal)
-    if not basis.is_sparse:
-        check_size(entries=2 * len(pairs) * basis.size, what="The approximate LP")
     columns = sparse.csr_array(
         basis.source.whole()[pairs] if basis.is_sparse else basis.rows(pairs)
     )
@@ -122,7 +137,7 @@ def tighten(result: Result, other: Result) -> Certificate:
     >>> mdp = ro.mdps.chain_walk()
     >>> features = ro.features.radial_basis(mdp, 10)
     >>> result = ro.rpi(mdp, features)
-    >>> tighten(result, ro.approximate_lp(mdp, features)).gap < result.certificate.gap
+    >>> ro.tighten(result, ro.approximate_lp(mdp, features)).gap < result.certificate.gap
     True
     """
     if other.mdp is not result.mdp:
