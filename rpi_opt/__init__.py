@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rpi_opt.results import Certificate, Result, Solution
     from rpi_opt.results.files import read_result
     from rpi_opt.solvers import backends
-    from rpi_opt.solvers.baselines import ampi_q, approximate_lp, lspi, trpo
+    from rpi_opt.solvers.baselines import ampi_q, approximate_lp, lspi, tighten, trpo
     from rpi_opt.solvers.certificates import certify
     from rpi_opt.solvers.exact import solve
     from rpi_opt.solvers.norms import L1, LInf, Lp, Nearest, Norm
@@ -35,7 +35,7 @@ _NAMES = {
     "mdps.files": ["read_mdp", "write_mdp"],
     "results": ["Certificate", "Result", "Solution"],
     "results.files": ["read_result"],
-    "solvers.baselines": ["ampi_q", "approximate_lp", "lspi", "trpo"],
+    "solvers.baselines": ["ampi_q", "approximate_lp", "lspi", "tighten", "trpo"],
     "solvers.certificates": ["certify"],
     "solvers.exact": ["solve"],
     "solvers.norms": ["L1", "LInf", "Lp", "Nearest", "Norm"],
@@ -71,6 +71,7 @@ __all__ = [
     "read_result",
     "rpi",
     "solve",
+    "tighten",
     "trpo",
     "verify",
     "write_mdp",

@@ -1,11 +1,12 @@
 """`rpi-opt solve`."""
 
-import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rpi_opt.cli.progress import working
 from rpi_opt.errors import InputError, SolverError
 
 if TYPE_CHECKING:
@@ -76,10 +77,13 @@ def solve(
         if path.resolve() == Path(model).resolve():
             raise InputError(f"Writing to {path} would replace the model. Choose another name.")
 
-    mdp = _load(model, discount, terminal, decimal)
-    answer = ro.solve(mdp) if exact else _run_rpi(mdp, features, gap, norm, backend)
-    if out is not None:
-        answers.save(answer, out)
+    with working(f"Reading {model}") as say:
+        mdp = _load(model, discount, terminal, decimal)
+        say(f"Solving {mdp}")
+        answer = ro.solve(mdp) if exact else _run_rpi(mdp, features, gap, norm, backend, say)
+        if out is not None:
+            say(f"Writing {out}")
+            answers.save(answer, out)
     if as_json:
         typer.echo(answers.as_json(answer))
     else:
@@ -129,22 +133,21 @@ def _load(
 
 
 def _run_rpi(
-    mdp: "FiniteMDP", spec: str | None, gap: float | None, norm: str | None, backend: str | None
+    mdp: "FiniteMDP",
+    spec: str | None,
+    gap: float | None,
+    norm: str | None,
+    backend: str | None,
+    say: Callable[[str], None],
 ) -> "Result":
-    from rich.console import Console
-
     import rpi_opt as ro
     from rpi_opt.solvers.norms import parse_norm
 
-    console = Console(stderr=True, quiet=not sys.stderr.isatty())
-    with console.status("Starting RPI") as status:
-        return ro.rpi(
-            mdp,
-            None if spec is None else ro.features.from_spec(mdp, spec),
-            norm=parse_norm(norm or "l1"),
-            backend=backend or "auto",
-            gap=gap,
-            callback=lambda row: status.update(
-                f"Iteration {row['iteration']}, gap {row['gap']:.3g}"
-            ),
-        )
+    return ro.rpi(
+        mdp,
+        None if spec is None else ro.features.from_spec(mdp, spec),
+        norm=parse_norm(norm or "l1"),
+        backend=backend or "auto",
+        gap=gap,
+        callback=lambda row: say(f"Iteration {row['iteration']}, gap {row['gap']:.3g}"),
+    )

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from rpi_opt.cli.progress import working
+
 
 def verify(
     file: Annotated[Path, typer.Argument(help="A result that `solve --out` or `save` wrote.")],
@@ -17,8 +19,9 @@ def verify(
     from rpi_opt import verification
     from rpi_opt.results.files import read_result
 
-    result = read_result(file)
-    report = verification.verify(result.mdp, result, exact=exact)
+    with working(f"Verifying {file}"):
+        result = read_result(file)
+        report = verification.verify(result.mdp, result, exact=exact)
     typer.echo(repr(report))
     if not report.passed:
         raise typer.Exit(1)

@@ -48,6 +48,8 @@ class Draft:
 
 def check_discount(discount: Any) -> float:
     """The discount as a float from 0 to 1."""
+    if isinstance(discount, np.ndarray) and not discount.ndim:
+        discount = discount.item()
     if not isinstance(discount, Real) or not 0 <= float(discount) <= 1:
         raise ModelError(f"The discount must be a number from 0 to 1, not {discount!r}.")
     return float(discount)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from rpi_opt.mdps.limits import check_size
 
 # How many states an error message lists.
 MAX_NAMED = 8
+# Values past this would overflow when they are summed over a long horizon.
+MAX_VALUE = 1e200
 
 
 def as_index(labels: Iterable[Hashable]) -> pd.Index:
@@ -57,6 +59,26 @@ def as_variable(dims: Any, values: Any) -> xr.Variable:
 def show(label: Any) -> str:
     """A label as it appears in a message."""
     return repr(label.item() if isinstance(label, np.generic) else label)
+
+
+def align(data: Any, name: str, states: pd.Index | None, actions: pd.Index | None) -> Any:
+    """An xarray or pandas object as an array by state, action and next state, in these orders."""
+    if isinstance(data, pd.Series | pd.DataFrame):
+        dims = ("state", "action")[: data.ndim]
+        axes = zip(dims, data.axes, strict=True)
+        coords = {dim: as_index(axis) for dim, axis in axes if not isinstance(axis, pd.RangeIndex)}
+        data = xr.DataArray(as_variable(dims, data.to_numpy()), coords)
+    if not isinstance(data, xr.DataArray):
+        return data
+    orders = {"state": states, "action": actions, "next_state": states}
+    for dim, labels in orders.items():
+        if labels is not None and dim in data.indexes:
+            if not data.indexes[dim].is_unique:
+                raise InputError(f"{name} lists some {dim} twice.")
+            if ((order := data.indexes[dim].get_indexer(labels)) < 0).any():
+                raise InputError(f"{name} has no {dim} {show(labels[order.argmin()])}.")
+            data = data.isel({dim: order})
+    return data.transpose(*(dim for dim in orders if dim in data.dims), ...).to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,20 +127,7 @@ class Labels:
 
     def align(self, data: Any, name: str) -> Any:
         """Put an xarray or pandas object in the model's order. Anything else passes through."""
-        if isinstance(data, pd.Series | pd.DataFrame):
-            dims = ("state", "action")[: data.ndim]
-            axes = zip(dims, data.axes, strict=True)
-            coords = {d: as_index(axis) for d, axis in axes if not isinstance(axis, pd.RangeIndex)}
-            data = xr.DataArray(data.to_numpy(), coords, dims)
-        if not isinstance(data, xr.DataArray):
-            return data
-        known = {"state": self.states, "action": self.actions}
-        for dim in known.keys() & data.indexes.keys():
-            order = data.indexes[dim].get_indexer(known[str(dim)])
-            if (order < 0).any():
-                raise InputError(f"{name} has no {dim} {show(known[str(dim)][order.argmin()])}.")
-            data = data.isel({dim: order})
-        return data.transpose(*(dim for dim in known if dim in data.dims), ...).to_numpy()
+        return align(data, name, self.states, self.actions)
 
     def pair_vector(self, data: Any, name: str, needed: Mask | None = None) -> Floats:
         """An (S, A) table or (n,) vector as a new (n,) vector: finite where `needed`, else 0."""
@@ -131,7 +140,7 @@ class Labels:
                 f"pairs, not {values.shape}."
             )
         values = values.copy() if needed is None else np.where(needed, values, 0.0)
-        if not (finite := np.isfinite(values)).all():
+        if not (finite := np.abs(values) <= MAX_VALUE).all():
             pair = finite.argmin()
             raise InputError(f"{name} is {values[pair]} at {self.place(pair)}.")
         return values
@@ -153,6 +162,9 @@ class Labels:
         if len(wanted) != len(self.states):
             raise InputError(f"{name} has {len(wanted)} actions for {len(self.states)} states.")
         action = self.actions.get_indexer(wanted)
+        if wanted.dtype.kind == "i" and not any(isinstance(one, Real) for one in self.actions):
+            # Where no label is a number, a number can only be a position, as from an argmax.
+            action = np.where(wanted < len(self.actions), wanted, -1)
         first = np.arange(len(self.states)) * len(self.actions)
         keys = self.state * len(self.actions) + self.action
         pairs = keys.searchsorted(first + action).clip(max=len(keys) - 1)

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from rpi_opt.arrays import Floats, Ints, Mask, Matrix, as_floats, dense
 from rpi_opt.errors import ModelError
 from rpi_opt.mdps.assembly import NEGATIVE_NOISE, Draft
-from rpi_opt.mdps.labels import Labels, make_labels, show
+from rpi_opt.mdps.labels import Labels, align, as_index, make_labels, show
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.outcomes import Outcomes
 
@@ -25,6 +26,13 @@ def signed_rewards(rewards: Any, costs: Any) -> Matrix:
     if costs is None:
         return as_floats(rewards, "rewards", ModelError)
     return -as_floats(costs, "costs", ModelError)
+
+
+def by_label(states: Any, actions: Any, **tables: Any) -> list[Any]:
+    """The labels, and then the tables: matched to them by name if they are xarray or pandas."""
+    names = [as_index(given) if np.iterable(given) else given for given in (states, actions)]
+    orders = [given if isinstance(given, pd.Index) else None for given in names]
+    return [*names, *(align(table, name, *orders) for name, table in tables.items())]
 
 
 def from_arrays(transitions: Any, rewards: Matrix, feasible: Any, *names: Any) -> Draft:

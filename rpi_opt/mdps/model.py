@@ -78,6 +78,11 @@ class FiniteMDP:
         terminal: Any = None,
         initial: Any = None,
     ) -> None:
+        states, actions, rewards, costs, feasible = layouts.by_label(
+            states, actions, rewards=rewards, costs=costs, feasible=feasible
+        )
+        if isinstance(transitions, xr.DataArray) and transitions.ndim == 3:
+            transitions = layouts.by_label(states, actions, transitions=transitions)[-1]
         paid = layouts.signed_rewards(rewards, costs)
         draft = layouts.from_arrays(transitions, paid, feasible, states, actions)
         built = self.from_draft(draft, discount, costs is not None, terminal, initial)
@@ -144,6 +149,9 @@ class FiniteMDP:
         >>> FiniteMDP.from_post_decision([[0, 1], [1, 1]], [[1, 0], [0.5, 0.5]], [0, 1], 0.9)
         FiniteMDP(2 states, 2 actions, 4 pairs, rewards, discount 0.9)
         """
+        states, actions, rewards, costs, feasible, post_state = layouts.by_label(
+            states, actions, rewards=rewards, costs=costs, feasible=feasible, post_state=post_state
+        )
         paid = layouts.signed_rewards(rewards, costs)
         draft = layouts.from_post_decision(post_state, transitions, paid, feasible, states, actions)
         return cls.from_draft(draft, discount, costs is not None, terminal, initial)
@@ -394,6 +402,7 @@ class FiniteMDP:
         """(S,) the exact value of a policy.
 
         `policy` is (S,) action labels, a mapping from states to actions, or (S, A) probabilities.
+        If no action's label is a number, positions in `actions` will do too.
         """
         model, chosen = self.pairs, self.read_policy(policy)
         if model.discount < 1:

@@ -143,7 +143,7 @@ def _draw_policy(axes: Axes, answer: Solution | Result, edges: Floats) -> None:
     """Shade each action by the chance that it is taken. Terminal states stay blank."""
     mdp, model = answer.mdp, answer.mdp.pairs
     if isinstance(answer, Result):
-        chances = answer._probabilities()
+        chances = answer.pair_probabilities()
     else:
         chances = model.probabilities(mdp.read_policy(answer.policy))
     cells = _bins(mdp.n_actions, _ACTION_BINS) - 0.5, edges - 0.5

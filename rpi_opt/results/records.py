@@ -141,12 +141,12 @@ class Result(Answer):
     @property
     def probabilities(self) -> xr.DataArray:
         """(S, A) the policy's chance of each action."""
-        return self.mdp.labels.over_pairs(self._probabilities(), "probabilities", fill=0.0)
+        return self.mdp.labels.over_pairs(self.pair_probabilities(), "probabilities", fill=0.0)
 
     @property
     def values(self) -> xr.DataArray:
         """(S,) the last estimate under the policy."""
-        values = self.mdp.pairs.by_state.sum(self.pair_values * self._probabilities())
+        values = self.mdp.pairs.by_state.sum(self.pair_values * self.pair_probabilities())
         return self.mdp.labels.over_states(values, "values")
 
     @property
@@ -163,7 +163,8 @@ class Result(Answer):
     def iterations(self) -> int:
         return self.history.sizes["iteration"] - 1
 
-    def _probabilities(self) -> Floats:
+    def pair_probabilities(self) -> Floats:
+        """(n_pairs,) the policy's chance of each feasible pair."""
         if self.iterations in self.history.indexes.get("stochastic_iteration", ()):
             return self.history["probabilities"].values[-1]
         return self.mdp.pairs.probabilities(self.mdp.read_policy(self.policy))

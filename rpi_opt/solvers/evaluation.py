@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rpi_opt.arrays import EPS, Floats, largest
+from rpi_opt.arrays import EPS, Floats, dense, largest
 from rpi_opt.errors import InputError, SolverError
 from rpi_opt.features.matrix import FeatureMatrix
 from rpi_opt.mdps import FiniteMDP
@@ -83,8 +83,8 @@ class Evaluator:
         if self.constraints is not None:
             # The user's constraints are on their own weights, so no column may be dropped.
             whole = features.whole()
-            whole = whole.toarray() if self.norm.needs and sparse.issparse(whole) else whole
-            return scaled_basis(whole, live, free_constant=True)
+            stays_sparse = width > SPARSE_INDICATORS and not self.norm.needs
+            return scaled_basis(whole if stays_sparse else dense(whole), live, free_constant=True)
         if isinstance(held, np.ndarray) and width:
             sample = held[:: max(len(held) // 100, 1)]
             if np.count_nonzero(sample) <= max(SPARSE_DENSITY * sample.size, len(sample)):
@@ -110,14 +110,16 @@ class Evaluator:
         norm, floor, cap = self.norm, self.floor, np.inf
         while True:
             slack = (self.model.bellman(estimate.values, policy) - estimate.values).clip(0.0, cap)
-            if scale := float(slack.max()):
+            scale = float(slack.max())
+            # A slack that is all rounding would be magnified into a program of pure noise.
+            if scale > 4 * EPS * largest(self.model.average(estimate.values, policy)):
                 rows = Rows(self.model, self.basis, policy, slack / scale, floor)
                 estimate = self._advance(estimate, rows, scale, norm)
             stake = largest(self.model.by_state.max(estimate.values))
             self.noise = FEASIBLE * scale + ROUNDING * stake
             stake = max(stake, self._best_reward)
             if scale <= SWAMPED * stake or not stake:
-                return estimate
+                return estimate if cap == np.inf or self.constraints else self._reweighted(estimate)
             # One huge slack, as from a reward of -1e9, has drowned the values that choose the
             # policy. That move is now made, so go again with it capped, to pick up the rest.
             norm, floor, cap = L1(), True, max(ZOOM * scale, stake)
@@ -129,7 +131,7 @@ class Evaluator:
             increment, self.solvers["direct"] = Increment(basis.values(x), x), None
         else:
             limits = self.limits(estimate.weights, scale)
-            region = Region(rows, self._solve, self._box(rows), limits, self._hints)
+            region = Region(rows, self._solve, self._radius(rows), limits, self._hints)
             increment = norm.step(region)
             if not isinstance(increment, Increment):
                 raise InputError(f"{norm}.step must return an increment from region.maximise.")
@@ -147,6 +149,12 @@ class Evaluator:
             estimate.weights + scale * (basis.to_weights @ increment.x),
         )
         return self.settled(moved, rows.policy)
+
+    def _reweighted(self, estimate: Estimate) -> Estimate:
+        """Weights that are a sum of huge steps have lost digits that the values still have."""
+        f, weights, basis = estimate.values, estimate.weights, self.basis
+        lost = f - self.features @ weights[:-1] - weights[-1] * basis.live
+        return Estimate(f, weights + basis.to_weights @ basis.project(lost))
 
     def gain(self, before: Estimate, after: Estimate) -> float:
         """How far a step went: its largest rise, or without the floor its mean."""
@@ -193,10 +201,8 @@ class Evaluator:
         self.solvers[name] = None
         return point
 
-    def _box(self, rows: Rows) -> float:
-        """Twice a bound on the root mean square of the best increment, which bounds each |x|."""
-        if self.basis.kind != "orthonormal":
-            return np.inf
+    def _radius(self, rows: Rows) -> float:
+        """Twice a bound on the root mean square of the best increment."""
         height = 2 / (1 - self.model.discount)
         if rows.floor:
             return height

@@ -82,7 +82,8 @@ class RowGeneration:
 
     def _begin(self, program: Program) -> None:
         rows, size, count = self.rows, self.rows.size, len(self._numbers)
-        plain = rows.target is None and program.hessian is None and not rows.basis.lazy
+        plain = rows.target is None and program.hessian is None
+        plain = plain and rows.basis.kind == "orthonormal" and not rows.basis.lazy
         if plain and self._pool is None and size >= SCREEN_FROM and count > 3 * size:
             self._x, duals, score = rank_rows(rows, program.cost)
             self._add(smallest(-score[self._numbers], 2 * size))
@@ -94,7 +95,8 @@ class RowGeneration:
         else:
             bellman = self._upper[self._numbers < rows.model.n_pairs]
             hinted = self._numbers.searchsorted(self._hints).clip(max=count - 1)
-            self._add(np.union1d(smallest(bellman, 3 * size), hinted))
+            # The lowest bound is a target row's, if there are any, and t needs one to hold it up.
+            self._add(np.union1d(smallest(bellman, 3 * size), [*hinted, self._upper.argmin()]))
 
     def _enlist(self, room: Floats) -> bool:
         """Add the worst of the rows that are broken, given each one's room, if there are any."""

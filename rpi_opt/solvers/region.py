@@ -35,8 +35,8 @@ class Region:
 
     rows: Rows
     solve: Callable[[Program], Point]
-    box: float
-    """A bound on the coordinates of the best increment. Without one, all rows go in at once."""
+    radius: float
+    """A bound on the root mean square of the best increment."""
     constraints: Callable[[Any], list[Any]] | None = None
     hints: Ints = field(default_factory=lambda: np.zeros(0, dtype=int))
 
@@ -73,21 +73,14 @@ class Region:
         rows, size = self.rows, self.rows.basis.size
         unit = (largest(cost) if hessian is None else largest(hessian)) or 1.0
         hessian = None if hessian is None else hessian / unit
-        program = Program(cost / unit, None, np.zeros(0), self.box, hessian)
-        if np.isfinite(self.box):
+        box = self.radius if rows.basis.kind == "orthonormal" else np.inf
+        program = Program(cost / unit, None, np.zeros(0), box, hessian, self._limits)
+        if not rows.basis.is_sparse:
             found = self._generation.solve(program, above / unit)
             return None if found is None else Increment(found[1], found[0][:size])
-        matrix, upper = self._whole
-        given = self.constraints
-        x = self.solve(
-            replace(
-                program,
-                cost=np.pad(program.cost, (0, matrix.shape[1] - rows.size)),
-                rows=matrix,
-                upper=upper,
-                constraints=None if given is None else lambda x: given(x[:size]),
-            )
-        ).x
+        matrix, upper = self._lifted
+        padded = np.pad(program.cost, (0, matrix.shape[1] - rows.size))
+        x = self.solve(replace(program, cost=padded, rows=matrix, upper=upper)).x
         assert x is not None
         beaten = cost @ x[: rows.size] <= above
         return None if beaten else Increment(rows.basis.values(x[:size]), x[:size])
@@ -118,8 +111,19 @@ class Region:
         return RowGeneration(self.rows, self.solve, self.hints)
 
     @cached_property
-    def _whole(self) -> tuple[Any, Floats]:
-        if self.rows.basis.is_sparse:
-            return self.rows.lifted()
-        numbers = self.rows.numbers(np.arange(self.n_pairs))
-        return self.rows.take(numbers), self.rows.upper[numbers]
+    def _lifted(self) -> tuple[Any, Floats]:
+        return self.rows.lifted()
+
+    @cached_property
+    def _limits(self) -> Callable[[Any], list[Any]] | None:
+        """The user's constraints, on a program's unknowns."""
+        given, basis = self.constraints, self.rows.basis
+        if given is None:
+            return None
+        if basis.is_sparse:
+            return lambda x: given(x[: basis.size])
+        # The user's columns may be dependent, so no box on x is safe. Row generation gets one on
+        # orthonormal coordinates instead.
+        axes = np.linalg.qr(basis.source.whole(), mode="r") / np.sqrt(self.n_pairs)
+        sides = np.vstack([axes, -axes])
+        return lambda x: [*given(x[: basis.size]), sides @ x[: basis.size] <= self.radius]

@@ -26,9 +26,9 @@ from rpi_opt.solvers.restrictions import checked_constraints
 def rpi(
     mdp: FiniteMDP,
     features: Any = None,
-    *,
     norm: Norm | None = None,
     backend: str | Backend = "auto",
+    *,
     initial_policy: Any = None,
     start: Any = None,
     gap: float | None = None,
@@ -102,9 +102,9 @@ def rpi(
 def conservative_rpi(
     mdp: FiniteMDP,
     features: Any,
-    *,
     norm: Norm | None = None,
     backend: str | Backend = "auto",
+    *,
     initial_policy: Any = None,
     start: Any = None,
     constraints: Constraints | None = None,

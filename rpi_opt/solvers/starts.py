@@ -6,6 +6,7 @@ import numpy as np
 
 from rpi_opt.arrays import Floats, check_number, largest
 from rpi_opt.errors import InputError
+from rpi_opt.mdps.labels import MAX_VALUE
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.solvers.basis import Basis
 from rpi_opt.solvers.evaluation import Evaluator
@@ -36,7 +37,7 @@ def first_estimate(evaluator: Evaluator, policy: Policy, start: Any) -> Estimate
     if start is None:
         estimate = constant_estimate(basis, floor_value(model, model.rewards))
     elif np.ndim(start) == 0:
-        level = check_number(np.asarray(start).item(), "start", -1e200, 1e200)
+        level = check_number(np.asarray(start).item(), "start", -MAX_VALUE, MAX_VALUE)
         estimate = constant_estimate(basis, mdp.signed(level))
     else:
         estimate, miss = member(basis, mdp.read_q_values(start, "start"))

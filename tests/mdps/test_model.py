@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -76,6 +77,24 @@ def test_labelled_inputs_are_matched_by_label_and_not_by_position():
     assert_array_equal(mdp.greedy(backwards), solution.policy)
     for policy in solution.policy[::-1], solution.policy.to_series()[::-1].to_dict():
         assert_allclose(mdp.evaluate(policy), solution.values)
+
+
+def test_labelled_arrays_build_the_same_model_in_any_order():
+    square = Arrays.random(1, 3, 3)
+    names = {"state": list("abc"), "action": list("xyz"), "next_state": list("abc")}
+    transitions = xr.DataArray(square.transitions, names).T.isel(next_state=[1, 2, 0])
+    table = square.mdp(states="abc", actions="xyz").rewards.isel(state=[2, 0, 1])
+    for rewards in table.T, table.to_pandas():
+        mdp = ro.FiniteMDP(transitions, rewards, 0.9, states="abc", actions="xyz")
+        assert_allclose(ro.solve(mdp).values, square.optimum())
+
+
+def test_positions_stand_for_actions_only_where_no_label_is_a_number():
+    assert_allclose(BASE.mdp(**NAMES).evaluate([2, 0, 1, 1]), BASE.values([2, 0, 1, 1]))
+    assert_allclose(BASE.mdp(actions=[2, 1, 0]).evaluate([2, 0, 1, 1]), BASE.values([0, 2, 1, 1]))
+    for actions, policy in ([5, 6, 7], [0] * 4), ("xyz", [3] * 4), ("xyz", [-1] * 4):
+        with pytest.raises(ValueError, match="not a feasible action"):
+            BASE.mdp(actions=actions).evaluate(policy)
 
 
 @pytest.mark.parametrize("actions", [["a", None, "b"], [1, 2.5, "1"], [(0, 1), (1, 0), (1, 1)]])

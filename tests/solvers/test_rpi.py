@@ -22,8 +22,7 @@ def test_tabular_rpi_is_policy_iteration(seed, barred, backend):
     policy = FIRST[:6]
     for f, chosen in zip(estimates(result)[1:], result.history.policy.values[1:], strict=True):
         q_values = model.q_values(policy)
-        # Weights that cancel a start of -1e10 hold f only to 1e-5.
-        assert_allclose(f, q_values.ravel(), rtol=1e-9, atol=2e-5 if barred else 1e-6)
+        assert_allclose(f, q_values.ravel(), rtol=1e-9, atol=1e-6)
         assert_array_equal(chosen, policy := q_values.argmax(axis=1))
     assert result.stop_reason == "converged"
     assert_allclose(result.values, model.optimum(), atol=1e-6)

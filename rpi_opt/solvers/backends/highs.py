@@ -1,5 +1,6 @@
 """HiGHS, through highspy: the simplex method, and the choice for sparse programs."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import highspy
@@ -54,7 +55,10 @@ class HiGHS(Backend):
             half = sparse.csc_array(np.tril(program.hessian))
             triangular = int(highspy.HessianFormat.kTriangular)
             solver.passHessian(size, half.nnz, triangular, half.indptr, half.indices, half.data)
-        solver.run()
+        if sparse.issparse(program.rows):
+            _run_interruptibly(solver)
+        else:
+            solver.run()
         status, solution = solver.getModelStatus(), solver.getSolution()
         return Point(
             np.array(solution.col_value) if solution.value_valid else None,
@@ -62,3 +66,14 @@ class HiGHS(Backend):
             solver.modelStatusToString(status),
             -np.array(solution.row_dual) if solution.dual_valid else None,
         )
+
+
+def _run_interruptibly(solver: highspy.Highs) -> None:
+    """A whole sparse program can take minutes. highspy's own handling would swallow Ctrl-C."""
+    solver.HandleUserInterrupt = True
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(solver.run).result()
+        except KeyboardInterrupt:
+            solver.cancelSolve()
+            raise

@@ -15,7 +15,7 @@ from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.solvers.backends.base import Program
 from rpi_opt.solvers.certificates import Bounds, bracket, tail
-from rpi_opt.solvers.exact.improving import Improver
+from rpi_opt.solvers.exact.improving import Improver, lookahead
 from rpi_opt.solvers.tolerances import ROUNDING
 
 DEFAULT_TOLERANCE = 1e-6
@@ -25,9 +25,6 @@ SWEEPS = 20
 LOOSE = 0.05
 # By this many rounds of sweeps, "auto" has spent what a full solve would cost, so it makes one.
 SOLVE_EVERY = 25
-# Policy iteration usually ends by this step. If not, news is spreading one state at a time, and
-# value iteration between evaluations carries it further. That may cost this many policy sweeps.
-LOOKAHEAD_FROM, LOOKAHEAD_COST = 10, 100
 # Iterations at the level of rounding that bring nothing, before we give up on this precision.
 PATIENCE = 2
 
@@ -39,7 +36,6 @@ def solve_discounted(
     values = _linear_program(model) if method == "lp" else np.zeros(model.n_states)
     sweeps = {"value_iteration": 0, "modified_policy_iteration": SWEEPS}.get(method)
     solver, improver = model.solver(), Improver(model)
-    lookahead = LOOKAHEAD_COST * model.n_states // model.n_pairs
     narrowest, wasted, precise = np.inf, 0, False
     for iteration in range(1, max_iterations + 1):
         size, eps = largest(values), float(np.finfo(values.dtype).eps)
@@ -80,7 +76,7 @@ def solve_discounted(
             else:
                 values = values + solver.solve(improver.chain(), residual, None, enough)
         if method == "auto" and improver.changed:
-            for _ in range(min(2 * (iteration - LOOKAHEAD_FROM), lookahead)):
+            for _ in range(lookahead(model, iteration)):
                 values = model.by_state.max(model.backup(values))
     raise SolverError(
         f"{method} left an error bound of about {narrowest:.3g} after {max_iterations:,} "

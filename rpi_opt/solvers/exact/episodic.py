@@ -21,6 +21,7 @@ from rpi_opt.mdps.graph import end_components, ending_chances, endless_states, r
 from rpi_opt.mdps.linear import ChainSolver
 from rpi_opt.mdps.pairs import PairModel, Policy, Transitions
 from rpi_opt.solvers.certificates import Bounds, backup_error
+from rpi_opt.solvers.exact.improving import lookahead
 from rpi_opt.solvers.tolerances import ROUNDING
 
 # Each time a bound fails its check the extra pay grows this much, for at most this many tries.
@@ -89,9 +90,12 @@ class _Search:
         values = self.evaluate(policy, bonus)
         while (iterations := self.iterations + 1) <= self.max_iterations:
             self.iterations, noise = iterations, bonus / 4 or ROUNDING * largest(values)
-            improved = self.model.greedy(self.model.backup(values), policy, noise)
-            if improved.same_as(policy):
+            q_values = self.model.backup(values)
+            if (improved := self.model.greedy(q_values, policy, noise)).same_as(policy):
                 return policy, values
+            for _ in range(lookahead(self.model, iterations)):
+                q_values = self.model.bellman(q_values + bonus)
+            improved = self.model.greedy(q_values, improved, noise)
             if (endless := endless_states(self.model, improved)).any():
                 gains = "gains and losses that cancel, so it has no limit"
                 gains = gains if bonus else "a gain each time round, so it is unbounded"

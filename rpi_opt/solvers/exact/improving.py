@@ -14,6 +14,17 @@ from rpi_opt.mdps.pairs import PairModel, Policy, Segments
 SKIP_FROM_ENTRIES, SKIP_FROM_WIDTH = 200_000, 5
 # Picking rows out costs about three times as much as sweeping them.
 MAX_SHARE = 0.25
+# Policy iteration usually ends by this step. Looking ahead may then cost this many policy sweeps.
+LOOKAHEAD_FROM, LOOKAHEAD_COST = 10, 200
+
+
+def lookahead(model: PairModel, iteration: int) -> int:
+    """How many sweeps of value iteration to make before the next greedy step.
+
+    When policy iteration drags on, news is spreading one state for each evaluation. Sweeps carry
+    it further for less.
+    """
+    return min(3 * (iteration - LOOKAHEAD_FROM), LOOKAHEAD_COST * model.n_states // model.n_pairs)
 
 
 class Improver:
