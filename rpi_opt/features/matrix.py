@@ -58,8 +58,16 @@ class FeatureMatrix:
         """weights @ features, for an (n_pairs,) vector or a sparse (m, n_pairs) matrix."""
         if self.held is not None:
             return weights @ self.held
-        weights = weights.tocsc() if sparse.issparse(weights) else weights
-        return sum(weights[..., run] @ block for run, block in self.blocks())
+        if not sparse.issparse(weights):
+            return sum(weights[run] @ block for run, block in self.blocks())
+        by_pair, total = weights.tocsc(), np.zeros((weights.shape[0], self.shape[1]))
+        for run, block in self.blocks():
+            part = by_pair[:, run]
+            # A block touches few rows of the total, and adding all of them would be quadratic.
+            touched, rows = np.unique(part.indices, return_inverse=True)
+            shape = len(touched), len(block)
+            total[touched] += sparse.csc_array((part.data, rows, part.indptr), shape) @ block
+        return total
 
     def whole(self) -> Matrix:
         """All of it, dense or sparse."""
