@@ -57,7 +57,7 @@ class _Agent(OffPolicyAlgorithm):
         names = vars(settings_for(self.algorithm, preset))
         ours = {name: kwargs.pop(name) for name in names if name in kwargs}
         if isinstance(layers := (kwargs.get("policy_kwargs") or {}).get("net_arch"), list | tuple):
-            ours["net_arch"] = tuple(layers)  # the default rate depends on it
+            ours["net_arch"] = tuple(layers)  # some defaults depend on it
         settings = settings_for(self.algorithm, preset, **ours)
         arguments = library_arguments(self.parent, settings, kwargs)
         super().__init__(policy, env, **arguments, _init_setup_model=False)  # type: ignore[call-arg]

@@ -4,9 +4,11 @@ The classes' own values are the paper's. Names are Stable-Baselines3's wherever 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import numpy as np
 from stable_baselines3.common.utils import LinearSchedule
 
 from rpi_opt.deep.loss import HuberLoss, Loss, RPILoss, SquaredLoss
@@ -100,36 +102,39 @@ class DDPGSettings(Settings):
             raise InputError("late_action needs a hidden layer, but net_arch is empty.")
 
 
-_RPI: dict[str, dict[str, Settings]] = {
-    "paper": {"dqn": DQNSettings(), "ddpg": DDPGSettings()},
-    "default": {
-        "dqn": DQNSettings(
-            loss=RPILoss(c=2.75, smoothing=10),
-            fit_loss=True,
-            net_arch=(64, 64),
-            n_steps=8,
-            scale_inputs=True,
-            output_scale=5,
-            exploration_fraction=0.1,
-            exploration_final_eps=0.02,
-            persistence=0.65,
-        ),
-        "ddpg": DDPGSettings(
-            loss=RPILoss(c=2.75, smoothing=10),
-            fit_loss=True,
-            net_arch=(64, 64),
-            n_steps=5,
-            scale_inputs=True,
-            output_scale=5,
-            actor_learning_rate=1e-3,
-            weight_decay=0.0,
-        ),
-    },
-}
+def _paper(family: str, net_arch: Sequence[int] | None) -> Settings:
+    return DQNSettings() if family == "dqn" else DDPGSettings()
 
-# Adam moves every weight by about the rate, so a step moves a wide critic's output further.
-# The default rate is this over the square root of the widest layer.
-_RATE_AT_WIDTH_ONE = 0.024
+
+def _default(family: str, net_arch: Sequence[int] | None) -> Settings:
+    layers = (64, 64) if net_arch is None else tuple(net_arch)
+    width = max([1, *layers])
+    shared: dict[str, Any] = {
+        "net_arch": layers,
+        # Adam moves every weight by about the rate, so a step moves a wide critic further.
+        "learning_rate": 0.024 / math.sqrt(width),
+        "fit_loss": True,
+        "scale_inputs": True,
+        "output_scale": 5,
+    }
+    if family == "ddpg":
+        loss = RPILoss(c=2.75, smoothing=10)
+        return DDPGSettings(
+            loss=loss, n_steps=5, actor_learning_rate=1e-3, weight_decay=0.0, **shared
+        )
+    # Pessimism guards against the errors of a narrow network, and slows a wide one down.
+    c = float(np.interp(math.log2(width), [3, 6], [2.5, 3.75]))
+    return DQNSettings(
+        loss=RPILoss(c=c, smoothing=10),
+        n_steps=10,
+        exploration_fraction=0.1,
+        exploration_final_eps=0.02,
+        persistence=0.65,
+        **shared,
+    )
+
+
+_PRESETS = {"default": _default, "paper": _paper}
 
 _TD3 = {
     "loss": SquaredLoss(),
@@ -195,17 +200,13 @@ def settings_for(algorithm: str, preset: str = "default", **changes: Any) -> Set
     """
     if algorithm not in ALGORITHMS:
         raise InputError(f"Unknown algorithm {algorithm!r}. Choose from {', '.join(ALGORITHMS)}.")
-    if preset not in _RPI:
-        raise InputError(f"Unknown preset {preset!r}. Choose from {', '.join(_RPI)}.")
+    if preset not in _PRESETS:
+        raise InputError(f"Unknown preset {preset!r}. Choose from {', '.join(_PRESETS)}.")
     family, differences = ALGORITHMS[algorithm]
-    base = _RPI[preset][family]
+    base = _PRESETS[preset](family, changes.get("net_arch"))
     if unknown := changes.keys() - {field.name for field in fields(base)}:
         raise InputError(f"{algorithm} has no setting {', '.join(sorted(unknown))}.")
     changes = differences | changes
     if "loss" in changes:  # a loss that is given is used as it is
         changes.setdefault("fit_loss", False)
-    settings = replace(base, **changes)
-    if preset == "default" and "learning_rate" not in changes:
-        rate = _RATE_AT_WIDTH_ONE / math.sqrt(max(settings.net_arch, default=1))
-        return replace(settings, learning_rate=rate)
-    return settings
+    return replace(base, **changes)

@@ -109,7 +109,7 @@ def test_the_warm_up_fits_the_default_loss_but_not_a_given_one():
 
     fitted = trained().loss
     assert fitted.q_min == pytest.approx(-30)
-    assert fitted.smoothing == 3 * settings_for("rpi-dqn").loss.smoothing
+    assert fitted.smoothing == 3 * settings_for("rpi-dqn", net_arch=(8, 8)).loss.smoothing
     assert trained(loss=RPILoss()).loss == RPILoss()
 
 
