@@ -43,8 +43,8 @@ class Growth:
     def start(self) -> tuple[Estimate, Policy]:
         """r plus a constant, with the policy greedy for r: one terrible reward cannot spoil it."""
         model = self.model
-        estimate, miss = member(self.evaluator.basis, model.rewards)
-        if miss.any():
+        estimate = member(self.evaluator.basis, model.rewards)
+        if largest(estimate.values - model.rewards) > EXHAUSTED * largest(model.rewards):
             estimate = self._add(constant_estimate(self.evaluator.basis, 0.0), model.rewards, 1.0)
         level = model.discount * floor_value(model, model.by_state.max(model.rewards))
         rest = constant_estimate(self.evaluator.basis, level)

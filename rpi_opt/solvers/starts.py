@@ -23,12 +23,10 @@ def constant_estimate(basis: Basis, level: float) -> Estimate:
     return Estimate(level * basis.live, level * basis.constant)
 
 
-def member(basis: Basis, values: Floats) -> tuple[Estimate, Floats]:
-    """The member of the class nearest to `values`, and by how much more than rounding it misses."""
+def member(basis: Basis, values: Floats) -> Estimate:
+    """The member of the class nearest to `values`."""
     x = basis.project(values)
-    nearest = Estimate(basis.values(x), basis.to_weights @ x)
-    miss = np.abs(nearest.values - values)
-    return nearest, miss * (miss > START * largest(values))
+    return Estimate(basis.values(x), basis.to_weights @ x)
 
 
 def first_estimate(evaluator: Evaluator, policy: Policy, start: Any) -> Estimate:
@@ -40,14 +38,14 @@ def first_estimate(evaluator: Evaluator, policy: Policy, start: Any) -> Estimate
         level = check_number(np.asarray(start).item(), "start", -MAX_VALUE, MAX_VALUE)
         estimate = constant_estimate(basis, mdp.signed(level))
     else:
-        estimate, miss = member(basis, mdp.read_q_values(start, "start"))
-        if miss.any():
+        estimate = member(basis, given := mdp.read_q_values(start, "start"))
+        if (miss := np.abs(estimate.values - given)).max() > START * largest(given):
             raise InputError(
                 f"start is not in the span of the features and a constant: the nearest member "
                 f"misses it by {miss.max():.3g} at {mdp.labels.place(miss.argmax())}."
             )
     excess = estimate.values - model.bellman(estimate.values, policy)
-    if excess.max() > START * (largest(estimate.values) + largest(model.average(excess, policy))):
+    if excess.max() > START * largest(estimate.values):
         relation = "≤" if mdp.minimise else "≥"
         raise InputError(
             f"start breaks T f {relation} f for the initial policy, by {excess.max():.3g} at "

@@ -57,6 +57,14 @@ def test_growth_survives_a_terrible_reward_and_an_impossible_gap():
     assert ro.rpi(ro.mdps.chain_walk(), gap=1e-30).stop_reason == "precision_limit"
 
 
+def test_rewards_count_as_in_the_span_only_if_the_small_ones_are_too():
+    model = Arrays.random(0, 5, 3)
+    model.rewards *= 0.1
+    model.rewards[1, 1] = -1e9
+    result = ro.rpi(model.mdp(), np.eye(15)[:, [4]], gap=1e-4, max_iterations=0)
+    assert_allclose(result.grown_features[:, 0], model.rewards.ravel())
+
+
 def test_without_the_floor_the_mean_rises_and_the_lower_bound_stays():
     model, features = Arrays.random(2, 20, 3), np.random.default_rng(2).normal(size=(60, 15))
     result = ro.rpi(model.mdp(), features, monotone="mean")
