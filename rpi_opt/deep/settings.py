@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import numpy as np
 from stable_baselines3.common.utils import LinearSchedule
 
 from rpi_opt.deep.loss import HuberLoss, Loss, RPILoss, SquaredLoss
@@ -115,17 +114,22 @@ def _default(family: str, net_arch: Sequence[int] | None) -> Settings:
         "learning_rate": 0.024 / math.sqrt(width),
         "fit_loss": True,
         "scale_inputs": True,
-        "output_scale": 5,
     }
     if family == "ddpg":
-        loss = RPILoss(c=2.75, smoothing=10)
         return DDPGSettings(
-            loss=loss, n_steps=5, actor_learning_rate=1e-3, weight_decay=0.0, **shared
+            loss=RPILoss(c=2.75, smoothing=10),
+            output_scale=5,
+            n_steps=5,
+            actor_learning_rate=1e-3,
+            weight_decay=0.0,
+            **shared,
         )
-    # Pessimism guards against the errors of a narrow network, and slows a wide one down.
-    c = float(np.interp(math.log2(width), [3, 6], [2.5, 3.75]))
+    # From 0 at width 8 to 1 at width 64. A narrow network needs more pessimism to guard against
+    # its errors, and a larger unit, as it has few terms to add up.
+    wide = min(max(math.log2(width / 8) / 3, 0), 1)
     return DQNSettings(
-        loss=RPILoss(c=c, smoothing=10),
+        loss=RPILoss(c=2.5 + 1.25 * wide, smoothing=10),
+        output_scale=15 - 10 * wide,
         n_steps=10,
         exploration_fraction=0.1,
         exploration_final_eps=0.02,
