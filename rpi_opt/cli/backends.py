@@ -9,7 +9,7 @@ def backends() -> None:
     from rpi_opt.solvers.backends import installed
 
     abilities = {
-        "Nearest(p), 1 < p < inf": "quadratic",
+        "Nearest(2)": "quadratic",
         "sparse programs": "sparse",
         "constraints on weights": "constraints",
     }
@@ -19,5 +19,5 @@ def backends() -> None:
         table.add_row(backend.name, *marks)
     console = Console(highlight=False)
     console.print(table)
-    console.print("\nAll of them run L1, LInf, Lp, Nearest(1) and Nearest(inf).")
+    console.print("\nAll run L1, LInf, Lp, Nearest(1) and Nearest(inf). Any other p is like 2.")
     console.print("'auto' tries daqp, piqp and highs in turn, or cvxpy for constraints.")

@@ -15,17 +15,29 @@ REPAIR_REACH = 30.0
 REPAIR_ROUNDS = 8
 # A point that is off by this share of its own size is wrong, and not merely loose.
 HOPELESS = 0.5
+# A point that uses more than this share of a tolerance will do, but we first try for a better one.
+COMFORTABLE = 0.1
 
 
 def solve_checked(program: Program, backends: Sequence[Backend]) -> tuple[Point, str]:
-    """The first answer that passes our checks, and the name of the backend that gave it."""
-    failures = []
-    for backend in backends:
-        try:
-            return _solve(program, backend), backend.name
-        except SolverError as failure:
-            failures.append(f"{backend.name} {failure}")
-    raise SolverError("; ".join(failures))
+    """An answer that passes our checks, and the name of the backend that gave it."""
+    failures: dict[str, SolverError] = {}
+    for forms in _exact_forms, _loosened_forms:
+        answers = []
+        for backend in backends:
+            for form in forms(program):
+                try:
+                    point, broken = _accept(program, backend, _ask(form, backend))
+                except SolverError as failure:
+                    failures.setdefault(backend.name, failure)
+                    continue
+                if broken <= COMFORTABLE * FEASIBLE:
+                    return point, backend.name
+                answers.append((broken, point, backend.name))
+                break
+        if answers:
+            return min(answers, key=lambda answer: answer[0])[1:]
+    raise SolverError("; ".join(f"{name} {failure}" for name, failure in failures.items()))
 
 
 def violation(program: Program, x: Floats) -> float:
@@ -41,30 +53,23 @@ def violation(program: Program, x: Floats) -> float:
     return worst
 
 
-def _solve(program: Program, backend: Backend) -> Point:
-    for attempt in _attempts(program):
-        try:
-            return _accept(program, backend, _ask(attempt, backend))
-        except SolverError as error:
-            failure = error
-    raise failure
-
-
-def _attempts(program: Program) -> Iterator[Program]:
-    """The program, and then easier forms of it. Answers are always judged by the first.
-
-    These programs are degenerate, and often have no interior at all. That is what makes a warm
-    start cycle, and a solver call a program infeasible when 0 is feasible.
-    """
+def _exact_forms(program: Program) -> Iterator[Program]:
     yield program
     cold = replace(program, guess=None, dual_guess=None)
     if program.guess is not None or program.dual_guess is not None:
-        yield cold
+        yield cold  # a warm start on a degenerate vertex can cycle
     if program.hessian is not None:  # it is bounded anyway, and the box can trip HiGHS's QP solver
         yield replace(cold, box=np.inf)
+
+
+def _loosened_forms(program: Program) -> Iterator[Program]:
+    """With no interior, solvers may call a program infeasible although 0 is feasible.
+
+    These have one. Their answers are still judged by the true program.
+    """
     uneven = np.random.default_rng(0).uniform(0.5, 1.0, len(program.upper))
     for room in TIGHT, FEASIBLE / 2:
-        yield replace(cold, upper=program.upper + room * uneven)
+        yield replace(program, upper=program.upper + room * uneven, guess=None, dual_guess=None)
 
 
 def _ask(program: Program, backend: Backend) -> Point:
@@ -79,8 +84,8 @@ def _ask(program: Program, backend: Backend) -> Point:
     return replace(point, x=x)
 
 
-def _accept(program: Program, backend: Backend, point: Point) -> Point:
-    """The point, refined while it is loose: we solve again for the correction, magnified."""
+def _accept(program: Program, backend: Backend, point: Point) -> tuple[Point, float]:
+    """The point and its violation. While it is loose, we solve for a magnified correction."""
     if point.x is None:
         raise SolverError(f"gave no point ({point.status})")
     if point.duals is None and not point.optimal:
@@ -89,7 +94,7 @@ def _accept(program: Program, backend: Backend, point: Point) -> Point:
     for _ in range(REPAIR_ROUNDS):
         assert point.x is not None
         size = max(1.0, largest(point.x))
-        unit = max(broken, gap * size * (gap > OPTIMAL))
+        unit = max(broken, gap * size * (gap > COMFORTABLE * OPTIMAL))
         usable = broken <= FEASIBLE and gap <= OPTIMAL
         too_far = reach > REPAIR_REACH and reach * unit > size
         if too_far or not TIGHT < unit < HOPELESS * size or (usable and reach > REPAIR_REACH**2):
@@ -104,7 +109,7 @@ def _accept(program: Program, backend: Backend, point: Point) -> Point:
         raise SolverError(f"broke a constraint by {broken:.1e} ({point.status})")
     if not gap <= OPTIMAL:
         raise SolverError(f"left a duality gap of {gap:.1e} ({point.status})")
-    return point
+    return point, broken
 
 
 def _errors(program: Program, point: Point) -> tuple[float, float]:
@@ -115,7 +120,7 @@ def _errors(program: Program, point: Point) -> tuple[float, float]:
 
 
 def _badness(broken: float, gap: float) -> float:
-    return max(broken / FEASIBLE, gap / OPTIMAL if gap > OPTIMAL else 0.0)
+    return max(broken / FEASIBLE, gap / OPTIMAL if gap > COMFORTABLE * OPTIMAL else 0.0)
 
 
 def _gradient(program: Program, x: Floats) -> Floats:

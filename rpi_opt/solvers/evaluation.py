@@ -159,7 +159,9 @@ class Evaluator:
     def gain(self, before: Estimate, after: Estimate) -> float:
         """How far a step went: its largest rise, or without the floor its mean."""
         change = after.values - before.values
-        return float(change.max() if self.floor else np.average(change, weights=self.norm_weights))
+        if self.floor or not change.any():
+            return float(change.max())
+        return float(np.average(change, weights=self.norm_weights))
 
     def settled(self, estimate: Estimate, policy: Policy) -> Estimate:
         """The estimate, lowered by the least constant that makes T_μ f ≥ f hold to rounding.

@@ -83,8 +83,10 @@ def shortfall(dynamics: Dynamics, span: Span, step: Step, tolerance: float) -> S
             return None
         residual, spent = gains - multipliers @ matrix, float(slack[rows] @ multipliers)
         length = float(np.linalg.norm(residual))
-        if (at_most := spent + radius * length) <= tolerance:
-            return at_most, None
+        # Rows that f breaks by a hair were let off above. What that is worth is not a shortfall.
+        let_off = float((slack - step.slack)[rows] @ multipliers)
+        if (at_most := spent - let_off + radius * length) <= tolerance:
+            return max(at_most, 0.0), None
         better, active = residual * radius / max(spent / radius, length), multipliers > 0
         # The residual has lost digits to cancellation, so put its point back on its tight rows.
         better += np.linalg.lstsq(matrix[active], (slack[rows] - matrix @ better)[active])[0]
@@ -93,7 +95,7 @@ def shortfall(dynamics: Dynamics, span: Span, step: Step, tolerance: float) -> S
         excess = excess[: len(slack)] - slack - WITNESS_ERROR * largest(move)
         if excess.max() <= 0:
             # The bound is within a factor of 2 of this gain, unless rounding has spoilt both.
-            gain = float(step.weights @ move)
+            gain = float(step.weights @ move) - let_off
             return (gain, int((step.weights * move).argmax())) if gain > tolerance / 4 else None
         excess[rows] = 0.0
         broken = _smallest(np.where(excess > 0, -excess, np.inf), 2 * rank + 8)

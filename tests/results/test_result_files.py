@@ -1,5 +1,7 @@
 """Saving an answer and reading it back."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -54,3 +56,12 @@ def test_a_model_is_not_a_result(tmp_path):
     ro.write_mdp(QUEUE, tmp_path / "model.nc")
     with pytest.raises(ro.InputError, match=r"model\.nc: .*no result"):
         ro.read_result(tmp_path / "model.nc")
+
+
+def test_files_in_format_version_1_still_open():
+    data, costs = Path(__file__).parent.parent / "data", [38.319328, 45.042017, 61.403361]
+    result = ro.read_result(data / "pump_run_v1.nc")
+    assert result.policy.values.tolist() == ["run", "repair", "repair"]
+    np.testing.assert_allclose(result.certificate.upper, costs, atol=1e-3)
+    assert ro.verify(result.mdp, result, exact=True).passed
+    np.testing.assert_allclose(ro.solve(ro.read_mdp(data / "pump_v1.npz")).values, costs)

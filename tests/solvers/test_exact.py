@@ -19,7 +19,10 @@ SEEDS = st.integers(0, 2**32)
 def quantecon(mdp):
     pairs = mdp.pairs
     arrays = pairs.rewards.copy(), sparse.csr_matrix(mdp.transitions), mdp.discount
-    return mdp.sign * DiscreteDP(*arrays, pairs.state.copy(), pairs.action.copy()).solve("pi", max_iter=1000).v
+    return (
+        mdp.sign
+        * DiscreteDP(*arrays, pairs.state.copy(), pairs.action.copy()).solve("pi", max_iter=1000).v
+    )
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

@@ -96,6 +96,13 @@ def test_only_the_span_of_the_features_matters(features):
     assert (result.intercept == 0) == (features.shape[-1] == 7)
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"monotone": "mean", "norm": ro.L1(np.ones(8))}, {"gap": 1}]
+)
+def test_a_model_with_only_terminal_states_is_worth_nothing(options):
+    assert not ro.rpi(MODEL.mdp(terminal=range(8)), FEATURES, **options).q_values.any()
+
+
 def test_a_cost_model_mirrors_its_reward_model():
     costs = ro.rpi(ro.FiniteMDP(MODEL.transitions, costs=-MODEL.rewards, discount=0.9), FEATURES)
     rewards = ro.rpi(MODEL.mdp(), FEATURES)

@@ -38,6 +38,15 @@ def test_growth_cures_the_stall_on_the_chain_and_the_summary_points_to_it():
     assert "gap=" not in str(grown)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_ill_conditioned_growth_still_verifies(seed):
+    mdp, first = ro.mdps.chain_walk(), np.random.default_rng([seed, 1]).integers(np.full(50, 2))
+    features = ro.features.radial_basis(mdp, 10)
+    result = ro.rpi(mdp, features, gap=0.004, jumps=False, initial_policy=first)
+    assert result.history.monotone_violation.max() < 3e-7
+    assert not ro.verify(mdp, result).failures
+
+
 def test_without_jumps_each_grown_feature_is_one_residual():
     mdp = ro.mdps.inventory()
     features = ro.features.random(mdp, 50)
