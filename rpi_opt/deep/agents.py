@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3 import DDPG, DQN
-from stable_baselines3.common.buffers import NStepReplayBuffer
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
@@ -19,6 +19,9 @@ from torch import Tensor
 from rpi_opt.deep import policies, targets
 from rpi_opt.deep.loss import RPILoss
 from rpi_opt.deep.settings import Settings, settings_for
+
+# The most numbers in the observations of one draw, so that images are not drawn by the gigabyte.
+_MOST_DRAWN = 1_000_000
 
 
 def library_arguments(parent: type, settings: Settings, given: dict[str, Any]) -> dict[str, Any]:
@@ -106,14 +109,28 @@ class _Agent(OffPolicyAlgorithm):
                 module.gain.fill_(self.output_scale * unit)
         self._calibrated = True
 
+    def _draw(self, buffer: Any, count: int, batch_size: int) -> Iterator[Any]:
+        """Yield batches. Small ones from a plain buffer are drawn together, which is quicker."""
+        plain = type(buffer) in (ReplayBuffer, NStepReplayBuffer)
+        if (
+            plain
+            and count > 1
+            and count * batch_size * buffer.observations[0, 0].size <= _MOST_DRAWN
+        ):
+            drawn = buffer.sample(count * batch_size, env=self._vec_normalize_env)
+            columns = [[None] * count if part is None else part.split(batch_size) for part in drawn]
+            yield from map(type(drawn), *columns)
+        else:
+            for _ in range(count):
+                yield buffer.sample(batch_size, env=self._vec_normalize_env)
+
     def _batches(self, count: int, batch_size: int) -> Iterator[tuple[Any, Tensor]]:
         """Yield replay samples, each with its discounts, which are 0 after termination."""
         buffer: Any = self.replay_buffer
         if not self._calibrated:
             self._calibrate(buffer)
         self.policy.set_training_mode(True)
-        for _ in range(count):
-            batch = buffer.sample(batch_size, env=self._vec_normalize_env)
+        for batch in self._draw(buffer, count, batch_size):
             discounts = self.gamma if batch.discounts is None else batch.discounts
             self._n_updates += 1
             yield batch, (1 - batch.dones) * discounts
@@ -152,11 +169,13 @@ class RPIDQN(_Agent, DQN):
         self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         """ε-greedy, in which an exploring step may repeat the last action."""
-        if not self.persistence:
-            return super()._sample_action(learning_starts, action_noise, n_envs)
         epsilon = 1.0 if self.num_timesteps < learning_starts else self.exploration_rate
         coin = np.random.random(n_envs)  # noqa: NPY002 (the stream that the agent's seed sets)
-        actions = self.policy.predict(self._last_obs, deterministic=True)[0]  # type: ignore[arg-type]
+        actions = np.zeros(n_envs, np.int64)
+        if coin.max() >= epsilon:
+            with torch.no_grad():
+                seen, _ = self.policy.obs_to_tensor(self._last_obs)  # type: ignore[arg-type]
+                actions = self.q_net(seen).cpu().numpy().argmax(1)
         for index in np.flatnonzero(coin < epsilon):
             actions[index] = self.action_space.sample()
         if self._last_actions is not None and len(self._last_actions) == n_envs:
@@ -227,6 +246,15 @@ class RPIDDPG(_Agent, DDPG):
         super()._setup_model()
         if self.weight_decay:
             self.critic.optimizer.param_groups[0]["weight_decay"] = self.weight_decay
+        # Listed once, since a walk through the layers costs as much as a small update.
+        self._leading: list[Tensor] = [*self.actor.parameters(), *self.critic.parameters()]
+        self._lagging: list[Tensor] = [
+            *self.actor_target.parameters(),
+            *self.critic_target.parameters(),
+        ]
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_leading", "_lagging"]
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._update_learning_rate(self.critic.optimizer)
@@ -250,13 +278,13 @@ class RPIDDPG(_Agent, DDPG):
 
     def _improve_actor(self, observations: Any) -> None:
         """Step the actor up the critic, and move both targets."""
-        actor = list(self.actor.parameters())
+        actor = self.actor.optimizer.param_groups[0]["params"]
         loss = -self.critic.q1_forward(observations, self.actor(observations)).mean()
         self.actor.optimizer.zero_grad()
         loss.backward(inputs=[parameter for parameter in actor if parameter.requires_grad])
         self.actor.optimizer.step()
         self.logger.record_mean("train/actor_loss", loss.item())
-        polyak_update(self.critic.parameters(), self.critic_target.parameters(), self.tau)
-        polyak_update(actor, self.actor_target.parameters(), self.tau)
+        with torch.no_grad():
+            torch._foreach_lerp_(self._lagging, self._leading, self.tau)
         polyak_update(self.critic_batch_norm_stats, self.critic_batch_norm_stats_target, 1.0)
         polyak_update(self.actor_batch_norm_stats, self.actor_batch_norm_stats_target, 1.0)

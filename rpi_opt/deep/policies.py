@@ -46,7 +46,15 @@ def _input_scale(network: BaseModel) -> list[nn.Module]:
     )
 
 
-class MlpDQNPolicy(dqn.DQNPolicy):
+class _LazyMode(BasePolicy):
+    """The library sets the mode at every step, and visiting every layer costs a tenth of a run."""
+
+    def set_training_mode(self, mode: bool) -> None:
+        if mode != self.training:
+            super().set_training_mode(mode)
+
+
+class MlpDQNPolicy(_LazyMode, dqn.DQNPolicy):
     """DQN's policy, between two fixed scales."""
 
     def make_q_net(self) -> dqn.QNetwork:
@@ -78,7 +86,7 @@ class _ActionValue(nn.Module):
         return self.after(torch.cat([self.before(features), self.units(actions)], dim=1))
 
 
-class MlpDDPGPolicy(td3.TD3Policy):
+class MlpDDPGPolicy(_LazyMode, td3.TD3Policy):
     """TD3's policy between fixed scales, whose critic can take the action at its second layer."""
 
     def __init__(self, *args: Any, late_action: bool = True, **kwargs: Any) -> None:
