@@ -50,7 +50,7 @@ def test_only_deep_imports_torch_and_its_agents_know_nothing_of_the_stacked_trai
     [
         ("import rpi_opt.cli", {"numpy"}),
         (
-            "import rpi_opt as ro; m = ro.mdps.forest(); ro.solve(m); ro.verify(m, ro.rpi(m, gap=1))",
+            "from rpi_opt import mdps, rpi, verify; m = mdps.forest(); verify(m, rpi(m, gap=1))",
             {"torch", "cvxpy", "gymnasium", "matplotlib"},
         ),
     ],

@@ -9,6 +9,7 @@ import numpy as np
 
 from rpi_opt.errors import InputError
 from rpi_opt.solvers.backends.base import Backend, Point, Program
+from rpi_opt.solvers.backends.highs import iteration_limits
 
 
 @cache
@@ -71,9 +72,10 @@ class Cvxpy(Backend):
         if program.constraints is not None:
             constraints += program.constraints(x)
         problem = cp.Problem(cp.Maximize(objective), constraints)
+        limits = iteration_limits(program) if self.solver == "HIGHS" else {}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")  # we check it anyway
-            problem.solve(solver=self.solver, **self.options)
+            problem.solve(solver=self.solver, **limits | self.options)
         # The rows' multipliers prove nothing alone when there are other constraints.
         duals = constraints[0].dual_value if program.constraints is None else None
         finished = problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)

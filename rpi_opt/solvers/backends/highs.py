@@ -20,6 +20,15 @@ DEFAULTS = {
 }
 
 
+def iteration_limits(program: Program) -> dict[str, int]:
+    """Degenerate programs can make HiGHS cycle, and by default it would never return."""
+    count, size = program.rows.shape
+    return {
+        "simplex_iteration_limit": 1000 + 50 * (count + size),
+        "qp_iteration_limit": 1000 + 50 * size,
+    }
+
+
 class HiGHS(Backend):
     """HiGHS, with any of its options as keywords."""
 
@@ -38,14 +47,8 @@ class HiGHS(Backend):
 
     def solve(self, program: Program) -> Point:
         count, size = program.rows.shape
-        solver = self._configured(
-            {
-                "presolve": "on" if sparse.issparse(program.rows) else "off",
-                # Degenerate programs can make either method cycle, and it would never return.
-                "simplex_iteration_limit": 1000 + 50 * (count + size),
-                "qp_iteration_limit": 1000 + 50 * size,
-            }
-        )
+        presolve = "on" if sparse.issparse(program.rows) else "off"
+        solver = self._configured({"presolve": presolve, **iteration_limits(program)})
         rows, box = sparse.csr_array(program.rows), np.full(size, program.box)
         solver.addVars(size, -box, box)
         solver.changeColsCost(size, np.arange(size), -program.cost)
