@@ -26,7 +26,7 @@ def _race(mdp, features, policy, solve, repeats, orthonormal=False):
     labels = mdp.actions[policy]
     ours, result = timed(partial(ro.rpi, mdp, features, initial_policy=labels), max(repeats, 2))
     peer, f = timed(theirs, repeats)
-    agree(mdp.signed(result.pair_values), f, 1e-3 * abs(f).max(), solve.__name__)
+    agree(mdp.signed(result.pair_values), f, 1e-5 * abs(f).max(), solve.__name__)
     return ours, peer
 
 

@@ -13,7 +13,9 @@ from scipy import sparse
 
 def on_daqp(cost, rows, upper):
     lower, sense = np.full(len(upper), -1e30), np.zeros(len(upper), dtype=np.intc)
-    return daqp.solve(None, -cost, rows, upper, lower, sense, primal_tol=1e-9, iter_limit=10**6)[0]
+    # At its default eta_prox DAQP stops short of the optimum, and runs at d = 500 end elsewhere.
+    options = {"primal_tol": 1e-9, "eta_prox": 1e-9, "iter_limit": 10**6}
+    return daqp.solve(None, -cost, rows, upper, lower, sense, **options)[0]
 
 
 def on_highs(cost, rows, upper):
