@@ -38,6 +38,6 @@ def millions():
     peer = f"a million: {seconds(base)}, {memory:.2f} GB, {steps} iterations"
     (spent, _, steps), memory = alone(run, 3161, True)
     cell = f"{seconds(spent)}, {memory:.2f} GB, {steps} iterations"
-    ratio, target = spent / base, "about 10 times (we allow 13), 4 GB"
+    ratio, target = spent / base, "about 10 times, 4 GB"
     work = "Ten million pairs, features in blocks"
-    yield Row(work, cell, peer, f"{ratio:.3g} times", target, ratio < 13 and memory < 4)
+    yield Row(work, cell, peer, f"{ratio:.3g} times", target, ratio < 11 and memory < 4)

@@ -120,7 +120,7 @@ def from_rows(mdp: FiniteMDP, rows: Callable[[Ints], Any], blocked: bool) -> Flo
                 f"For {len(pairs)} pairs from {mdp.labels.place(pairs[0])}, the feature function "
                 f"gave shape {block.shape}, not ({len(pairs)}, {width or 'd'})."
             )
-        return checked_rows(mdp, block if block.flags.owndata else block.copy(), pairs)
+        return checked_rows(mdp, block if block.flags.owndata else block.copy(order="K"), pairs)
 
     width = compute(np.array([mdp.pairs.live.argmax()])).shape[1]
     matrix = FeatureMatrix((mdp.n_pairs, width), compute=compute)

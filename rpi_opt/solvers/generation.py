@@ -21,6 +21,9 @@ from rpi_opt.solvers.tolerances import TIGHT
 
 # Numbers in the pool of each block: a product with it takes under a millisecond.
 POOL_ENTRIES = 400_000
+# Past that the pool keeps to one pair in this many, up to this many times its size, or passes over
+# all the pairs would grow in number as well as in length.
+POOL_SHARE, POOL_GROWTH = 100, 10
 # From this many unknowns, ranking the rows first is quicker than finding them one by one.
 SCREEN_FROM = 80
 
@@ -37,7 +40,8 @@ class RowGeneration:
         """`hints` are rows that were tight in a similar program."""
         self.rows, self._solve, self._hints = rows, solve, hints
         count = rows.model.n_pairs
-        self._capacity = max(POOL_ENTRIES // rows.size, 25 * rows.size)
+        room = POOL_ENTRIES // rows.size
+        self._capacity = max(room, 25 * rows.size, min(count // POOL_SHARE, POOL_GROWTH * room))
         self._pool: Floats | None = None
         if count <= self._capacity:
             self._numbers = rows.numbers(np.arange(count))
