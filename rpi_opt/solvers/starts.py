@@ -23,10 +23,13 @@ def constant_estimate(basis: Basis, level: float) -> Estimate:
     return Estimate(level * basis.live, level * basis.constant)
 
 
+def estimate_at(basis: Basis, x: Floats) -> Estimate:
+    return Estimate(basis.values(x), basis.to_weights @ x)
+
+
 def member(basis: Basis, values: Floats) -> Estimate:
     """The member of the class nearest to `values`."""
-    x = basis.project(values)
-    return Estimate(basis.values(x), basis.to_weights @ x)
+    return estimate_at(basis, basis.project(values))
 
 
 def first_estimate(evaluator: Evaluator, policy: Policy, start: Any) -> Estimate:

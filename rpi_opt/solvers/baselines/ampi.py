@@ -11,6 +11,7 @@ from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Result
 from rpi_opt.solvers.baselines import loop
 from rpi_opt.solvers.recording import Recorder
+from rpi_opt.solvers.starts import member
 
 # A change below this share of the estimate's size is near enough to rounding to stop at.
 SETTLED = 1e-11
@@ -59,7 +60,7 @@ def ampi_q(
     def iterates(policy: Policy) -> loop.Iterates:
         values = np.zeros(model.n_pairs)
         while True:
-            f = loop.estimate_at(basis, basis.project(target(values, policy)))
+            f = member(basis, target(values, policy))
             previous, policy = policy, loop.improved(model, f, policy)
             yield f, policy
             settled = largest(f.values - values) <= SETTLED * largest(model.average(values, policy))

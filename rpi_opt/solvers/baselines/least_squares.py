@@ -12,6 +12,7 @@ from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
 from rpi_opt.solvers.baselines import loop
 from rpi_opt.solvers.recording import Recorder
+from rpi_opt.solvers.starts import estimate_at
 
 
 def lspi(
@@ -58,7 +59,7 @@ def lspi(
             followed = dense(basis.mix(model.selector(policy)))
             system = (1 + ridge) * np.eye(basis.size) - arrivals.T @ followed
             # Off the policy's own distribution, the system can be singular.
-            f = loop.estimate_at(basis, linalg.lstsq(system, paid, lapack_driver="gelsy")[0])
+            f = estimate_at(basis, linalg.lstsq(system, paid, lapack_driver="gelsy")[0])
             previous, policy = policy, loop.improved(model, f, policy)
             yield f, policy
             if policy.same_as(previous):

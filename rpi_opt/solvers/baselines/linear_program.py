@@ -20,12 +20,12 @@ from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import PairModel
 from rpi_opt.results import Certificate, Result
 from rpi_opt.solvers import backends
-from rpi_opt.solvers.baselines import loop
 from rpi_opt.solvers.baselines.cutting_planes import solve_by_cuts
 from rpi_opt.solvers.basis import Basis, orthonormal_basis, scaled_basis
 from rpi_opt.solvers.certificates import require_discounted
 from rpi_opt.solvers.checking import solve_checked
 from rpi_opt.solvers.recording import Recorder
+from rpi_opt.solvers.starts import estimate_at
 
 # Cutting planes are quicker than the whole program past this many states for each feature, or this
 # many numbers in its rows, unless the features are sparse and more than this many.
@@ -79,7 +79,7 @@ def approximate_lp(
     else:
         basis = orthonormal_basis(matrix, model.live)
     recorder = Recorder(mdp, matrix, true_return)
-    recorder.add(loop.estimate_at(basis, np.zeros(basis.size)), model.uniform())
+    recorder.add(estimate_at(basis, np.zeros(basis.size)), model.uniform())
 
     # No optimal value is larger than this unit, however bad the worst action is.
     unit = largest(model.by_state.max(model.rewards)) / (1 - model.discount) or 1.0
@@ -87,7 +87,7 @@ def approximate_lp(
         x, solver = _solve_whole(_program(model, basis, objective, unit), basis.is_sparse, backend)
     else:
         x, solver = solve_by_cuts(model, basis, objective, unit, backends.choose(backend))
-    f = loop.estimate_at(basis, unit * x[: basis.size])
+    f = estimate_at(basis, unit * x[: basis.size])
     recorder.add(f, model.greedy(f.values), solver)
     settings = {"objective": objective, "added_constant": basis.added_constant}
     return recorder.result("approximate_lp", settings, "converged", "the program was solved")

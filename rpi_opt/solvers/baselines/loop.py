@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rpi_opt.arrays import Floats, check_count, largest
+from rpi_opt.arrays import check_count, largest
 from rpi_opt.features.matrix import FeatureMatrix, read_features
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import PairModel, Policy
@@ -14,6 +14,7 @@ from rpi_opt.results import Result
 from rpi_opt.solvers.basis import Basis, orthonormal_basis
 from rpi_opt.solvers.certificates import require_discounted
 from rpi_opt.solvers.recording import Estimate, Recorder
+from rpi_opt.solvers.starts import estimate_at
 from rpi_opt.solvers.tolerances import ROUNDING
 
 Iterates = Iterator[tuple[Estimate, Policy]]
@@ -39,10 +40,6 @@ def first_policy(mdp: FiniteMDP, initial_policy: Any) -> Policy:
     if initial_policy is None:
         return mdp.pairs.uniform()
     return mdp.read_policy(initial_policy, "initial_policy")
-
-
-def estimate_at(basis: Basis, x: Floats) -> Estimate:
-    return Estimate(basis.values(x), basis.to_weights @ x)
 
 
 def improved(model: PairModel, f: Estimate, policy: Policy) -> Policy:

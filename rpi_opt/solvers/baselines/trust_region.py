@@ -21,6 +21,7 @@ from rpi_opt.results import Result
 from rpi_opt.solvers.baselines import loop
 from rpi_opt.solvers.basis import Basis
 from rpi_opt.solvers.recording import Recorder
+from rpi_opt.solvers.starts import estimate_at
 from rpi_opt.solvers.tolerances import ROUNDING
 
 Critic = Literal["compatible", "on_policy", "uniform"]
@@ -99,7 +100,7 @@ class _Learner:
             q_values = model.backup(model.evaluate(policy, solver))
             visits = self._occupancy(policy)[model.state] * np.exp(logs)
             x = self._fit(x, q_values, visits)
-            f = loop.estimate_at(basis, x)
+            f = estimate_at(basis, x)
             guide = q_values if self.critic == "compatible" else f.values
             logs = self._step(logs, policy, visits, guide)
             policy = policy if logs is None else model.stochastic(np.exp(logs))
