@@ -19,8 +19,18 @@ from torch.optim.adam import adam
 _ALIGNMENT = 16
 # What torch.nn.utils.clip_grad_norm_ adds to the norm before it divides.
 _CLIP_GUARD = 1e-6
+# A wide layer times a few columns, as in acting, takes torch up to ten times as long as NumPy.
+_WIDE, _FEW_COLUMNS = 64, 16
 
 _relu_backward = torch.ops.aten.threshold_backward.grad_input
+
+
+def _affine(weights: Tensor, inputs: Tensor, biases: Tensor, out: Tensor) -> None:
+    if inputs.shape[2] < _FEW_COLUMNS and min(weights.shape[1:]) >= _WIDE:
+        product = np.matmul(weights.numpy(), inputs.numpy(), out=out.numpy())
+        product += biases.numpy()
+    else:
+        torch.baddbmm(biases, weights, inputs, out=out)
 
 
 class Networks:
@@ -72,7 +82,7 @@ class Networks:
         outputs = self._scratch[batch]
         self._inputs, self._actions = [inputs, *outputs[:-1]], actions
         for layer, output in enumerate(outputs):
-            torch.baddbmm(self.biases[layer], self.weights[layer], self._inputs[layer], out=output)
+            _affine(self.weights[layer], self._inputs[layer], self.biases[layer], output)
             if actions is not None and layer == self.action_layer:
                 output.baddbmm_(self.action_weights, actions)
             if output is not outputs[-1]:
