@@ -1,5 +1,6 @@
 """Array types, and the one place where a caller's numbers become arrays."""
 
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ Floats: TypeAlias = NDArray[Any]
 Ints: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a two-dimensional ndarray or a scipy.sparse.csr_array
+Seeds: TypeAlias = int | Iterable[int]
 
 EPS = float(np.finfo(float).eps)
 
@@ -67,3 +69,13 @@ def check_positive(value: Any, name: str) -> float:
     if not isinstance(value, Real) or not float(value) > 0:
         raise InputError(f"{name} must be a positive number, not {value!r}.")
     return float(value)
+
+
+def check_seeds(seeds: Seeds) -> tuple[int, ...]:
+    """`seeds` as distinct whole numbers. A count stands for that many, from 0."""
+    listed = list(seeds) if isinstance(seeds, Iterable) else [seeds]
+    if not all(isinstance(seed, Integral) and int(seed) >= 0 for seed in listed):
+        raise InputError(f"seeds must be a count or a list of integers from 0 up, not {seeds!r}.")
+    if len(set(listed)) < len(listed):
+        raise InputError(f"seeds lists a seed twice: {listed}.")
+    return tuple(map(int, listed if isinstance(seeds, Iterable) else range(seeds)))

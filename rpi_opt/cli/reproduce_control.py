@@ -56,7 +56,7 @@ def _command(name: str, usual_depth: int, description: str) -> Any:
             protocol = replace(protocol, networks=tuple(n[:1] * depth for n in protocol.networks))
         chosen: dict[str, Any] = {
             "networks": None if widths is None else _networks(widths, depth),
-            "algorithms": None if algorithms is None else tuple(_items(algorithms)),
+            "algorithms": None if algorithms is None else tuple(_items(algorithms.lower())),
             "seeds": seeds,
             "steps": steps,
             "rollouts": rollouts,

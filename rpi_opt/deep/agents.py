@@ -12,8 +12,8 @@ from stable_baselines3 import DDPG, DQN
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.type_aliases import GymEnv
-from stable_baselines3.common.utils import polyak_update, update_learning_rate
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
+from stable_baselines3.common.utils import FloatSchedule, polyak_update, update_learning_rate
 from torch import Tensor
 
 from rpi_opt.deep import policies, targets
@@ -42,7 +42,7 @@ class _Agent(OffPolicyAlgorithm):
     """Presets, warm-up scales and replay batches, for both agents."""
 
     algorithm: ClassVar[str]
-    parent: ClassVar[type]
+    parent: ClassVar[type[OffPolicyAlgorithm]]
     loss: Callable[[Tensor, Tensor], Tensor]
     fit_loss: bool
     scale_inputs: bool
@@ -59,8 +59,11 @@ class _Agent(OffPolicyAlgorithm):
     ) -> None:
         names = vars(settings_for(self.algorithm, preset))
         ours = {name: kwargs.pop(name) for name in names if name in kwargs}
-        if isinstance(layers := (kwargs.get("policy_kwargs") or {}).get("net_arch"), list | tuple):
-            ours["net_arch"] = tuple(layers)  # some defaults depend on it
+        if (layers := (kwargs.get("policy_kwargs") or {}).get("net_arch")) is not None:
+            # Some defaults depend on the critic's widths.
+            ours["net_arch"] = layers.get("qf") if isinstance(layers, dict) else layers
+        # The library's own policy classes lack our scales, so they stand for their names.
+        policy = {cls: name for name, cls in self.parent.policy_aliases.items()}.get(policy, policy)
         settings = settings_for(self.algorithm, preset, **ours)
         arguments = library_arguments(self.parent, settings, kwargs)
         super().__init__(policy, env, **arguments, _init_setup_model=False)  # type: ignore[call-arg]
@@ -231,7 +234,7 @@ class RPIDDPG(_Agent, DDPG):
     algorithm = "rpi-ddpg"
     parent = DDPG
     policy_aliases = policies.DDPG_POLICIES
-    actor_learning_rate: float
+    actor_learning_rate: float | Schedule
     weight_decay: float
 
     def _complete(self, settings: Any, given: dict[str, Any]) -> None:
@@ -258,7 +261,8 @@ class RPIDDPG(_Agent, DDPG):
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._update_learning_rate(self.critic.optimizer)
-        update_learning_rate(self.actor.optimizer, self.actor_learning_rate)
+        actor_rate = FloatSchedule(self.actor_learning_rate)(self._current_progress_remaining)
+        update_learning_rate(self.actor.optimizer, actor_rate)
         for batch, discounts in self._batches(gradient_steps, batch_size):
             with torch.no_grad():
                 actions = self.actor_target(batch.next_observations)

@@ -14,6 +14,7 @@ from rpi_opt.deep.settings import (
     PPO_CONTINUOUS,
     PPO_DISCRETE,
     DDPGSettings,
+    check_names,
     settings_for,
 )
 from rpi_opt.deep.tasks import TaskLike, as_task
@@ -51,6 +52,7 @@ def make_agent(
     >>> type(make_agent("td3", "Pendulum-v1", preset="paper")).__module__
     'stable_baselines3.td3.td3'
     """
+    check_names(algorithm, preset, others=["ppo"])
     task = as_task(task)
     env = task.make()
     if algorithm == "ppo":

@@ -10,6 +10,7 @@ from stable_baselines3 import DQN, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rpi_opt.arrays import check_count
 from rpi_opt.deep.tasks import Copies, TaskLike, as_task
 from rpi_opt.errors import InputError
 
@@ -21,8 +22,7 @@ Scores = dict[str, np.ndarray]
 
 def rollout_seeds(seed: int, rollouts: int) -> list[int]:
     """Return seeds for evaluation episodes, unrelated to the streams used in training."""
-    if rollouts < 1:
-        raise InputError(f"rollouts must be 1 or more, not {rollouts}.")
+    check_count(rollouts, "rollouts")
     return np.random.SeedSequence(seed, spawn_key=(0,)).generate_state(rollouts).tolist()
 
 

@@ -4,17 +4,29 @@ The classes' own values are the paper's. Names are Stable-Baselines3's wherever 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Any
 
 from stable_baselines3.common.utils import LinearSchedule
 
+from rpi_opt.arrays import check_count, check_number
 from rpi_opt.deep.loss import HuberLoss, Loss, RPILoss, SquaredLoss
 from rpi_opt.errors import InputError
 
 _CARTPOLE_LOSS = RPILoss(c=1, lambda1=10, lambda2=2, q_min=1)
 _PENDULUM_LOSS = RPILoss(c=2, lambda1=10, lambda2=2, q_min=1)
+
+RATES = ("learning_rate", "actor_learning_rate")  # the agents also take schedules for these
+
+
+def _widths(net_arch: Any) -> tuple[int, ...]:
+    if not isinstance(net_arch, Iterable) or not all(
+        isinstance(width, Integral) and int(width) >= 1 for width in net_arch
+    ):
+        raise InputError(f"net_arch must list positive widths, such as (64,), not {net_arch!r}.")
+    return tuple(net_arch)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,10 +49,15 @@ class Settings:
     fit_loss: bool = False  # let the warm-up's rewards scale an RPILoss's smoothing, and floor it
 
     def __post_init__(self) -> None:
-        if not all(width >= 1 for width in self.net_arch):
-            raise InputError(f"net_arch must list positive widths, not {self.net_arch}.")
-        if self.n_steps < 1:
-            raise InputError(f"n_steps must be 1 or more, not {self.n_steps}.")
+        _widths(self.net_arch)
+        for name in ("n_steps", "batch_size"):
+            check_count(getattr(self, name), name)
+        for name in ("gamma", "tau"):
+            check_number(getattr(self, name), name, 0, 1)
+        check_number(self.buffer_size, "buffer_size", 1)
+        for name in RATES:
+            if not callable(rate := getattr(self, name, 0)):
+                check_number(rate, name, 0)
         if self.output_scale is not None and not 0 < self.output_scale < math.inf:
             raise InputError(f"output_scale must be positive or None, not {self.output_scale}.")
         if self.fit_loss and not (isinstance(self.loss, RPILoss) and self.loss.q_min is None):
@@ -72,6 +89,7 @@ class DQNSettings(Settings):
         super().__post_init__()
         if not 0 <= self.persistence < 1:
             raise InputError(f"persistence must be in [0, 1), not {self.persistence}.")
+        check_number(self.target_update_interval, "target_update_interval", 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +115,8 @@ class DDPGSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in ("n_critics", "policy_delay"):
+            check_count(getattr(self, name), name)
         if self.late_action and not self.net_arch:
             raise InputError("late_action needs a hidden layer, but net_arch is empty.")
 
@@ -106,7 +126,7 @@ def _paper(family: str, net_arch: Sequence[int] | None) -> Settings:
 
 
 def _default(family: str, net_arch: Sequence[int] | None) -> Settings:
-    layers = (64, 64) if net_arch is None else tuple(net_arch)
+    layers = (64, 64) if net_arch is None else _widths(net_arch)
     width = max([1, *layers])
     shared: dict[str, Any] = {
         "net_arch": layers,
@@ -185,6 +205,16 @@ PPO_CONTINUOUS: dict[str, Any] = {
 }
 
 
+def check_names(algorithm: str, preset: str, others: Sequence[str] = ()) -> None:
+    """Refuse an unknown preset, or an algorithm that is neither off-policy nor among `others`."""
+    for kind, name, known in (
+        ("algorithm", algorithm, [*ALGORITHMS, *others]),
+        ("preset", preset, [*_PRESETS]),
+    ):
+        if name not in known:
+            raise InputError(f"Unknown {kind} {name!r}. Choose from {', '.join(known)}.")
+
+
 def settings_for(algorithm: str, preset: str = "default", **changes: Any) -> Settings:
     """Return an algorithm's settings.
 
@@ -202,10 +232,7 @@ def settings_for(algorithm: str, preset: str = "default", **changes: Any) -> Set
     >>> settings_for("rpi-dqn", "paper", net_arch=(8,)).loss
     RPILoss(c=1, lambda1=10, lambda2=2, q_min=1, smoothing=0.0)
     """
-    if algorithm not in ALGORITHMS:
-        raise InputError(f"Unknown algorithm {algorithm!r}. Choose from {', '.join(ALGORITHMS)}.")
-    if preset not in _PRESETS:
-        raise InputError(f"Unknown preset {preset!r}. Choose from {', '.join(_PRESETS)}.")
+    check_names(algorithm, preset)
     family, differences = ALGORITHMS[algorithm]
     base = _PRESETS[preset](family, changes.get("net_arch"))
     if unknown := changes.keys() - {field.name for field in fields(base)}:

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rpi_opt.errors import InputError
+
 # Data that spread less than this in the warm-up are taken as constant, and left unscaled.
 NEGLIGIBLE_SPREAD = 1e-6
 # After a shorter warm-up the scales wait for this many steps: fewer say little about the spread.
@@ -35,8 +37,17 @@ def smoothed(actions: Tensor, noise: Tensor, clip: float) -> Tensor:
     return (actions + noise.clamp(-clip, clip)).clamp_(-1, 1)
 
 
+def _check_finite(samples: np.ndarray, name: str) -> None:
+    if len(bad := np.argwhere(~np.isfinite(samples))):
+        raise InputError(
+            f"The environment's {name} must be finite, but sample {bad[0, 0] + 1} of the warm-up "
+            f"has {samples[tuple(bad[0])]}."
+        )
+
+
 def input_scaling(observations: np.ndarray) -> tuple[Tensor, Tensor]:
     """Return the gain and offset that standardise observations sampled along axis 0."""
+    _check_finite(observations, "observations")
     mean, spread = observations.mean(0, dtype=float), observations.std(0, dtype=float)
     gain = 1 / np.where(spread > NEGLIGIBLE_SPREAD, spread, 1.0)
     return torch.tensor(gain).float(), torch.tensor(-mean * gain).float()
@@ -44,6 +55,7 @@ def input_scaling(observations: np.ndarray) -> tuple[Tensor, Tensor]:
 
 def reward_unit(rewards: np.ndarray) -> Tensor:
     """Return the typical size of rewards sampled along axis 0."""
+    _check_finite(rewards, "rewards")
     size = np.abs(rewards).mean(0, dtype=float)
     return torch.tensor(np.where(size > NEGLIGIBLE_SPREAD, size, 1.0)).float()
 

@@ -103,7 +103,13 @@ class Copies:
         return len(self.streams)
 
     def _build(self, task: Task) -> None:
-        self._envs = [self.env, *(task.make(noisy=False) for _ in self.streams[1:])]
+        # Always a second one: a lone copy might be the very environment that an agent trains in.
+        self._envs = [self.env, *(task.make(noisy=False) for _ in range(max(len(self) - 1, 1)))]
+        if len({id(env.unwrapped) for env in self._envs}) < len(self._envs):
+            raise InputError(
+                "The function returned the same environment twice, but episodes run side by side. "
+                "Make a new one in each call: write `lambda: MyEnv()`, not `lambda: env`."
+            )
         self._latest: list[Any] = [None] * len(self)
 
     @staticmethod

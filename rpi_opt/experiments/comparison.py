@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from rpi_opt.arrays import check_count, largest
+from rpi_opt.arrays import Seeds, check_count, largest
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.plan import Seeds
 from rpi_opt.experiments.runner import sweep
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import Policy

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from rpi_opt.arrays import Seeds, check_seeds
 from rpi_opt.errors import InputError
 from rpi_opt.experiments.assembly import RESERVED_NAMES
 
 Grid = Mapping[str, Iterable[Any]]
-Seeds = int | Iterable[int]
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ def plan_units(
     group_size: int | Callable[..., int],
 ) -> list[Unit]:
     """List the units, every cell's first seeds first, so that a broken sweep is still balanced."""
-    shared = () if callable(seeds) else _seed_list(seeds)
+    shared = () if callable(seeds) else check_seeds(seeds)
     ranked: list[tuple[int, Unit]] = []
     for cell in itertools.product(*grid.values()):
         labels = dict(zip(grid, cell, strict=True))
-        own = _seed_list(seeds(**labels)) if callable(seeds) else shared
+        own = check_seeds(seeds(**labels)) if callable(seeds) else shared
         size = group_size(**labels) if callable(group_size) else group_size
         if not isinstance(size, Integral) or size < 1:
             raise InputError(f"group_size must be a positive integer, not {size!r}.")
@@ -68,12 +68,3 @@ def plan_units(
     if not ranked:
         raise InputError("The sweep has no seeds to run.")
     return [unit for _, unit in sorted(ranked, key=lambda pair: pair[0])]
-
-
-def _seed_list(seeds: Seeds) -> tuple[int, ...]:
-    listed = list(seeds) if isinstance(seeds, Iterable) else [seeds]
-    if not all(isinstance(seed, Integral) and int(seed) >= 0 for seed in listed):
-        raise InputError(f"seeds must be a count or a list of integers from 0 up, not {seeds!r}.")
-    if len(set(listed)) < len(listed):
-        raise InputError(f"seeds lists a seed twice: {listed}.")
-    return tuple(map(int, listed if isinstance(seeds, Iterable) else range(seeds)))

@@ -19,10 +19,11 @@ from rich import progress as bars
 from rich.console import Console
 from threadpoolctl import threadpool_limits
 
+from rpi_opt.arrays import Seeds
 from rpi_opt.errors import InputError
 from rpi_opt.experiments.assembly import RESERVED_NAMES, assemble, plain_output
 from rpi_opt.experiments.fingerprint import fingerprint
-from rpi_opt.experiments.plan import Grid, Seeds, Unit, labelled_grid, plan_units
+from rpi_opt.experiments.plan import Grid, Unit, labelled_grid, plan_units
 from rpi_opt.experiments.store import FORMAT_VERSION, Record, Store
 
 # The distributions whose releases can change a run's numbers.

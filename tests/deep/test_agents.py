@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -127,6 +129,59 @@ def test_policy_kwargs_and_net_arch_are_the_same_thing():
     assert one.learning_rate == two.learning_rate
 
 
+def test_the_critics_widths_set_the_rate_when_the_actor_has_others():
+    split = {"net_arch": {"pi": [4], "qf": [16, 16]}}
+    model = RPIDDPG("MlpPolicy", "Pendulum-v1", policy_kwargs=split)
+    assert model.learning_rate == settings_for("rpi-ddpg", net_arch=(16, 16)).learning_rate
+    assert next(model.actor.parameters()).shape == (4, 3)
+
+
+@agents
+def test_the_librarys_policy_class_is_the_same_as_its_name(agent, env):
+    by_class, by_name = (
+        weights(agent(policy, env, seed=0, device="cpu", **SHORT).learn(120))
+        for policy in (agent.parent.policy_aliases["MlpPolicy"], "MlpPolicy")
+    )
+    assert torch.equal(by_class, by_name)
+
+
+def test_the_actors_rate_may_be_a_schedule():
+    model = RPIDDPG("MlpPolicy", "Pendulum-v1", actor_learning_rate=lambda left: left, **SHORT)
+    rates = []
+
+    def record(*_):
+        rates.append(model.actor.optimizer.param_groups[0]["lr"])
+        return True
+
+    model.learn(240, record)
+    assert (rates[120], rates[180]) == (0.5, 0.25)
+
+
+@pytest.mark.filterwarnings("ignore:.*observation space")
+@pytest.mark.parametrize("spoilt", ["rewards", "observations"])
+def test_an_environment_that_gives_nan_is_named(spoilt):
+    env = gym.make("CartPole-v1")
+    if spoilt == "rewards":
+        env = gym.wrappers.TransformReward(env, lambda _: np.nan)
+    else:
+        env = gym.wrappers.TransformObservation(env, lambda seen: seen * np.nan, None)
+    with pytest.raises(InputError, match=f"{spoilt} must be finite, but sample 1 "):
+        RPIDQN("MlpPolicy", env, **SHORT).learn(120)
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "earned", "estimate"),
+    [(RPIDQN, "CartPole-v1", 9.5618, -0.018018), (RPIDDPG, "Pendulum-v1", -448.51, -6.6519)],
+)
+def test_agents_saved_by_the_first_release_load_and_learn(agent, env, earned, estimate):
+    path = Path(__file__).parents[1] / "data" / f"{agent.algorithm.replace('-', '_')}_v1.zip"
+    model = agent.load(path, gym.make(env), device="cpu")
+    scores = evaluate(model, env, rollouts=2)
+    assert (scores["return"], scores["estimate"]) == pytest.approx((earned, estimate), rel=1e-4)
+    before = weights(model)
+    assert not torch.equal(weights(model.learn(110)), before)
+
+
 def test_rpi_ddpg_finds_the_best_action():
     class Aim(gym.Env):
         observation_space = gym.spaces.Box(-1, 1, (1,))
@@ -152,6 +207,13 @@ def test_baselines_come_from_the_library_where_they_can():
     assert make_agent("ppo", "InvertedPendulum-v5").gamma == 0.999
 
 
+def test_unknown_names_are_refused_for_ppo_too():
+    with pytest.raises(InputError, match="td3, ppo"):
+        make_agent("pp0", "CartPole-v1")
+    with pytest.raises(InputError, match="Unknown preset"):
+        make_agent("ppo", "CartPole-v1", "best")
+
+
 @pytest.mark.parametrize("baseline", ["dqn", "ddpg"])
 def test_fair_baselines_differ_only_in_the_loss(baseline):
     ours, theirs = vars(settings_for(f"rpi-{baseline}")), vars(settings_for(baseline))
@@ -165,6 +227,12 @@ def test_fair_baselines_differ_only_in_the_loss(baseline):
         ({"preset": "best"}, "Unknown preset 'best'"),
         ({"width": 3}, "no setting width"),
         ({"net_arch": (0,)}, "positive widths"),
+        ({"net_arch": 8}, "positive widths"),
+        ({"net_arch": (8.5,), "preset": "paper"}, "positive widths"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"learning_rate": -1}, "learning_rate"),
+        ({"gamma": 99}, "gamma must be a number from 0 to 1"),
+        ({"algorithm": "td3", "policy_delay": 0}, "policy_delay"),
         ({"gamma": 1}, "fit_loss=False"),
         ({"persistence": 1}, "persistence"),
         ({"preset": "paper", "fit_loss": True}, "no q_min"),

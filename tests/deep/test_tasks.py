@@ -96,3 +96,10 @@ def test_reward_noise_is_seeded_and_has_the_stated_spread():
 def test_bad_tasks_are_refused(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+@pytest.mark.parametrize("seeds", [[0], [0, 1, 2]])
+def test_one_environment_cannot_serve_as_many(seeds):
+    env = gym.make("CartPole-v1")
+    with pytest.raises(InputError, match="same environment twice"):
+        Task(lambda: gym.wrappers.TimeLimit(env, 9)).copies(seeds)

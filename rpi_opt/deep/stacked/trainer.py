@@ -1,7 +1,7 @@
 """The training loop: Stable-Baselines3's off-policy schedule, for all seeds in step."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,9 +10,11 @@ import numpy as np
 import torch
 import xarray as xr
 from gymnasium import spaces
+from threadpoolctl import threadpool_limits
 
+from rpi_opt.arrays import Seeds, check_count, check_seeds
 from rpi_opt.deep.evaluation import Scores, as_history, roll_out, rollout_seeds
-from rpi_opt.deep.settings import DQNSettings, Settings
+from rpi_opt.deep.settings import RATES, DQNSettings, Settings
 from rpi_opt.deep.stacked.learners import DDPGLearner, DQNLearner, Learner
 from rpi_opt.deep.stacked.replay import Replay, Streams, draws
 from rpi_opt.deep.targets import FEWEST_SAMPLES
@@ -23,7 +25,7 @@ from rpi_opt.errors import InputError
 def train_seeds(
     task: TaskLike,
     settings: Settings,
-    seeds: Sequence[int],
+    seeds: Seeds,
     steps: int = 100_000,
     every: int = 1000,
     rollouts: int = 15,
@@ -39,9 +41,10 @@ def train_seeds(
         A `Task`, a Gymnasium id, or a function that makes an environment. Its observations must
         be vectors.
     settings
-        From `settings_for`. Rates must be numbers, and `train_freq` a count of steps.
+        From `settings_for`. Rates must be numbers, `train_freq` a count of steps, and the loss
+        must have a ``slope`` method, as `RPILoss` does.
     seeds
-        Distinct integers, 0 or more.
+        A count, or distinct integers from 0 up.
     steps
         Environment steps for each seed.
     every, rollouts
@@ -59,12 +62,10 @@ def train_seeds(
     >>> train_seeds("CartPole-v1", settings, seeds=range(3), steps=2000)["return"].shape
     (3, 3)
     """
-    task, seeds = as_task(task), list(seeds)
-    if not seeds or min(seeds) < 0 or len(set(seeds)) < len(seeds):
-        raise InputError(f"seeds must be distinct integers, 0 or more, not {seeds}.")
-    for name, count in {"steps": steps, "every": every, "train_freq": settings.train_freq}.items():
-        if count < 1:
-            raise InputError(f"{name} must be 1 or more, not {count}.")
+    task, seeds = as_task(task), list(check_seeds(seeds))
+    _check_stackable(settings)
+    for name, count in {"seeds": len(seeds), "steps": steps, "every": every}.items():
+        check_count(count, name)
     with torch.inference_mode(), one_thread(), denormals_flushed():
         scores = dict(_train(task, settings, seeds, steps, every, rollouts))
     return as_history(scores, "seed").assign_coords(seed=seeds)
@@ -83,13 +84,29 @@ def denormals_flushed() -> Iterator[None]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Keep torch to one thread, so that a sweep's sums round alike on any number of workers."""
+    """Keep to one thread, so that a sweep's sums round alike on any number of workers."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with threadpool_limits(1, "blas"):
+            yield
     finally:
         torch.set_num_threads(threads)
+
+
+def _check_stackable(settings: Settings) -> None:
+    """Refuse the settings that only the agents can follow."""
+    if not isinstance(settings, Settings):
+        raise InputError(f"settings must come from settings_for(algorithm), not be {settings!r}.")
+    check_count(settings.train_freq, "train_freq")
+    for name in RATES:
+        if callable(getattr(settings, name, None)):
+            raise InputError(f"The stacked trainer needs a number for {name}, not a schedule.")
+    if not hasattr(settings.loss, "slope"):
+        raise InputError(
+            f"The stacked trainer does without autograd, so the loss {settings.loss!r} needs a "
+            "method slope(q, target) that gives each term's derivative in q."
+        )
 
 
 def check_spaces(settings: Settings, env: gym.Env) -> None:

@@ -75,6 +75,7 @@ class Protocol:
     def run(self, **options: Any) -> xr.Dataset:
         """Train every cell. The `options`, such as ``store`` and ``workers``, go to `sweep`."""
         from rpi_opt.deep import Task, settings_for
+        from rpi_opt.deep.settings import check_names
         from rpi_opt.deep.stacked.trainer import check_spaces
 
         for name in ("rollouts", "seeds", "steps"):
@@ -85,6 +86,7 @@ class Protocol:
         networks = {network_name(network): network for network in self.networks}
         # Refuse a wrong name or kind of algorithm now, rather than fail its cells hours later.
         for algorithm in self.algorithms:
+            check_names(algorithm, self.preset, others=["ppo"])
             if algorithm != "ppo":
                 check_spaces(settings_for(algorithm, self.preset), task.make())
         return sweep(

@@ -63,7 +63,9 @@ def test_denormal_numbers_come_back_afterwards():
 @pytest.mark.parametrize(
     ("env", "algorithm", "options", "message"),
     [
-        ("CartPole-v1", "dqn", {"seeds": [1, 1]}, "distinct"),
+        ("CartPole-v1", "dqn", {"seeds": [1, 1]}, "a seed twice"),
+        ("CartPole-v1", "dqn", {"seeds": []}, "seeds"),
+        ("CartPole-v1", "dqn", {"steps": 1e3}, "steps must be a whole number"),
         ("CartPole-v1", "dqn", {"every": 0}, "every"),
         ("CartPole-v1", "dqn", {"rollouts": 0}, "rollouts"),
         ("CartPole-v1", "td3", {}, "bounded vector of actions"),
@@ -74,3 +76,22 @@ def test_denormal_numbers_come_back_afterwards():
 def test_bad_input_is_refused(env, algorithm, options, message):
     with pytest.raises(InputError, match=message):
         train_seeds(env, settings_for(algorithm), **{"seeds": [0], "steps": 1} | options)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("dqn", "settings_for"),
+        (settings_for("dqn", learning_rate=lambda left: left), "not a schedule"),
+        (settings_for("dqn", train_freq=(1, "episode")), "train_freq"),
+        (settings_for("dqn", loss=lambda q, target: (q - target).abs().mean()), "slope"),
+    ],
+)
+def test_settings_that_only_an_agent_can_follow_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        train_seeds("CartPole-v1", settings, [0], steps=1)
+
+
+def test_a_count_stands_for_seeds_from_zero():
+    counted, listed = (train_seeds("CartPole-v1", settings_for("dqn"), s, 1) for s in (2, [0, 1]))
+    xr.testing.assert_equal(counted, listed)
