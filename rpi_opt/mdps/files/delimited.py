@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import csv
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
-from typing import IO, Any
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rpi_opt.atomic import atomic_path
-from rpi_opt.errors import InputError, ModelError
 from rpi_opt.mdps.files.containers import FilePath
+from rpi_opt.mdps.files.text_table import TextTable, needing_utf8
 from rpi_opt.mdps.model import FiniteMDP
 from rpi_opt.mdps.tables.build import from_table
 from rpi_opt.mdps.tables.columns import EXPECTED, Table, find_columns, role_of
 from rpi_opt.mdps.tables.text_labels import write_labels
 
-SEPARATORS = (",", ";", "\t", "|")
-# The header must be among this many first lines, which also show how wide the rows are.
-HEAD_LINES = 200
 # Cells this short are told apart as 64-bit integers, five times faster than as Python strings.
 SHORT = np.dtype("S8")
 # Digits collide in pandas' hash table. Times an odd number they spread, and can be recovered.
@@ -37,80 +31,18 @@ def read_delimited(
     path: FilePath, discount: Any, terminal: Any, initial: Any, decimal: str | None
 ) -> FiniteMDP:
     """The model in a text table, whose header shows its separator."""
-    try:
+    with needing_utf8():
         table, separator = _read_table(path, decimal)
-    except UnicodeDecodeError as cause:
-        raise InputError(f"The file is not UTF-8 ({cause.reason}). Save it as CSV UTF-8.") from None
     return from_table(FiniteMDP, table, discount, terminal, initial, decimal, separator)
 
 
-def _open(path: FilePath) -> IO[str]:
-    return open(path, encoding="utf-8-sig")
-
-
-def _split(lines: Any, separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """The part of a file below its header."""
-
-    path: FilePath
-    skipped: int
-    separator: str
-
-    def frame(self, kinds: list[Any]) -> pd.DataFrame:
-        """Every row, blank ones included, with columns of these types."""
-        with _open(self.path) as file:
-            for _ in range(self.skipped):
-                file.readline()
-            return pd.read_csv(
-                file,
-                sep=self.separator,
-                names=range(len(kinds)),
-                dtype=dict(enumerate(kinds)),
-                na_values=[""],
-                keep_default_na=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-            )
-
-    def records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row and its first line, which a line break in a quoted cell moves."""
-        with _open(self.path) as file:
-            reader = _split(islice(file, self.skipped, None), self.separator)
-            line = self.skipped + 1
-            try:
-                for cells in reader:
-                    yield line, cells
-                    line = self.skipped + reader.line_num + 1
-            except csv.Error:  # an endless cell, so the last row that can be told apart
-                yield line, []
-
-    def locate(self, row: int) -> str:
-        line, _ = next(islice(self.records(), row, None), (self.skipped + row + 1, []))
-        return f"line {line}"
-
-    def why_unreadable(self, width: int) -> ModelError:
-        line = self.skipped
-        for line, cells in self.records():
-            if len(cells) > width:
-                return _too_wide(f"line {line}", self.separator)
-        return ModelError(f"A quotation mark in line {line} is never closed.")
-
-
 def _read_table(path: FilePath, decimal: str | None) -> tuple[Table, str]:
-    with _open(path) as file:
-        head = list(islice(file, HEAD_LINES))
-    skipped, separator, header = _find_header(head)
-    rows, sample = _Rows(path, skipped, separator), list(_split(head[skipped:], separator))
-    # pandas would take the first cells of an overlong row for an index, so one column is spare.
-    width = max(map(len, [header, *sample])) + 1
+    rows = TextTable.find(path, role_of, 5, EXPECTED)
+    header, sample, separator = rows.header, rows.sample, rows.separator
     long = {
         i for row in sample for i, cell in enumerate(row) if len(cell.encode()) >= SHORT.itemsize
     }
-    kinds: list[Any] = [object if position in long else SHORT for position in range(width)]
+    kinds: list[Any] = [object if position in long else SHORT for position in range(rows.width)]
     for role, position in find_columns(header).items():
         if role in ("probability", "reward", "cost"):
             # Beside semicolons 1.250 may well be a thousand and more, so its text is needed.
@@ -119,16 +51,8 @@ def _read_table(path: FilePath, decimal: str | None) -> tuple[Table, str]:
         frame = rows.frame(kinds)
         frame = pd.DataFrame({i: _as_categories(frame[i]) for i in frame}, copy=False)
     except ValueError:  # a number that is not plain, or a long label further down
-        try:
-            frame = rows.frame([object] * width)
-        except pd.errors.ParserError:
-            raise rows.why_unreadable(width) from None
-    named = max(position for position, name in enumerate(header) if name.strip())
-    for position in range(named + 1, width):
-        # Remarks may stand beside the table, but a number there has been pushed out of it.
-        spare = frame[position].dropna().astype(str)
-        if len(pushed := spare.index[spare.str.match(r"[+-]?\.?\d")]):
-            raise _too_wide(rows.locate(pushed[0]), separator)
+        frame = rows.texts()
+    rows.check_width(frame)
     return Table.of(frame, header, rows.locate), separator
 
 
@@ -144,31 +68,6 @@ def _as_categories(column: pd.Series) -> pd.Series:
         codes = np.where(codes == blank, -1, codes - (codes > blank))
     names = pd.Index([cell.decode() for cell in cells if cell], dtype=object)
     return pd.Series(pd.Categorical.from_codes(codes, names), column.index)
-
-
-def _find_header(head: list[str]) -> tuple[int, str, list[str]]:
-    """The line that names the most columns: its number, its separator and its cells."""
-    best, most = None, 1
-    for number, line in enumerate(head, 1):
-        for separator in SEPARATORS:
-            cells: list[str] = next(_split([line[: csv.field_size_limit()]], separator), [])
-            if (count := len(set(map(role_of, cells)) - {None})) > most:
-                best, most = (number, separator, cells), count
-        if most >= 5:
-            break
-    if best is None:
-        raise ModelError(
-            f"No header was found. The table needs a line that names the columns {EXPECTED}, "
-            "separated by commas, semicolons or tabs."
-        )
-    return best
-
-
-def _too_wide(place: str, separator: str) -> ModelError:
-    return ModelError(
-        f"There are more cells in {place} than in the header. Put quotes around any number or "
-        f"label that holds {separator!r}."
-    )
 
 
 def write_delimited(mdp: FiniteMDP, path: FilePath, separator: str) -> None:

@@ -29,10 +29,11 @@ _IGNORED = re.compile(r"\(.*?\)|\[.*?\]|[\W_]")
 
 def role_of(name: Any) -> str | None:
     """The key of `NAMES` that a column's name stands for, if any."""
-    return _ROLES.get(_letters(name))
+    return _ROLES.get(letters(name))
 
 
-def _letters(name: Any) -> str:
+def letters(name: Any) -> str:
+    """A column's name without its case, spaces, punctuation and unit."""
     return _IGNORED.sub("", str(name).casefold())
 
 
@@ -59,8 +60,8 @@ def find_columns(header: Iterable[Any]) -> dict[str, int]:
         )
     # The one optional column would be ignored in silence if it were misspelt.
     for name in () if "terminal" in found else names:
-        if "termin" in _letters(name) or difflib.get_close_matches(
-            _letters(name), ["terminal"], cutoff=0.8
+        if "termin" in letters(name) or difflib.get_close_matches(
+            letters(name), ["terminal"], cutoff=0.8
         ):
             raise ModelError(
                 f"If the column {name!r} marks the transitions that end an episode, call it "

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,32 @@ def read_numbers(
     # Only one reading of "1.000" is a probability, which also shows the table's decimal mark.
     chances[(chances > 1 + MAX_SUM_ERROR) & (chances[::-1] <= 1)] = np.nan
     readings = {"probability": chances, paid: _readings(table.cells[paid], False)}
+    remedy = (
+        "Say which mark is the decimal one, with decimal='.' or ',' "
+        "(--decimal on the command line)."
+    )
+    columns = _choose(table, readings, decimal, trust_points, remedy)
+    if (bad := (columns[0] < NEGATIVE_NOISE) | (columns[0] > 1 + MAX_SUM_ERROR)).any():
+        row = bad.argmax()
+        state, action = (show(table.cells[role][row]) for role in ("state", "action"))
+        raise ModelError(
+            f"The probability in {table.where(row)} (state {state}, action {action}) is "
+            f"{columns[0][row]:g}: it must be from 0 to 1, or a percentage such as 70%."
+        )
+    return columns[0], columns[1]
+
+
+def read_columns(table: Table, roles: Sequence[str], trust_points: bool) -> list[Floats]:
+    """Columns of any numbers, whose decimal mark the table itself must show."""
+    readings = {role: _readings(table.cells[role], False) for role in roles}
+    remedy = "Use one decimal mark, and no mark between thousands."
+    return _choose(table, readings, None, trust_points, remedy)
+
+
+def _choose(
+    table: Table, readings: dict[str, Floats], decimal: str | None, trust_points: bool, remedy: str
+) -> list[Floats]:
+    """The right one of each cell's two `readings`."""
     failed = np.concatenate([np.isnan(both) for both in readings.values()], axis=1)
     shown = [mark for i, mark in enumerate(MARKS) if (failed[1 - i] & ~failed[i]).any()]
     guides = [decimal] if decimal else shown
@@ -52,18 +79,10 @@ def read_numbers(
             if guides or not trust_points or "," in cells[row]:
                 raise ModelError(
                     f"The {role} {cells[row]!r} in {table.where(row)} could be {point[row]:g} or "
-                    f"{comma[row]:g}. Say which mark is the decimal one, with decimal='.' or ',' "
-                    "(--decimal on the command line)."
+                    f"{comma[row]:g}. {remedy}"
                 )
         columns.append(values)
-    if (bad := (columns[0] < NEGATIVE_NOISE) | (columns[0] > 1 + MAX_SUM_ERROR)).any():
-        row = bad.argmax()
-        state, action = (show(table.cells[role][row]) for role in ("state", "action"))
-        raise ModelError(
-            f"The probability in {table.where(row)} (state {state}, action {action}) is "
-            f"{columns[0][row]:g}: it must be from 0 to 1, or a percentage such as 70%."
-        )
-    return columns[0], columns[1]
+    return columns
 
 
 def read_flags(table: Table, role: str) -> Mask:
