@@ -3,7 +3,7 @@
 python benchmarks/deep.py
 
 Both sides take the same shortened number of steps, without evaluation, and both have denormal
-numbers flushed.
+numbers flushed. They take turns, and each one's least time counts.
 """
 
 import sys
@@ -19,6 +19,7 @@ from rpi_opt.deep.stacked import train_seeds
 from rpi_opt.deep.stacked.trainer import denormals_flushed
 
 SEEDS = 25
+ROUNDS = 3
 CARTPOLE, PENDULUM = "CartPole-v1", "InvertedPendulum-v5"
 STEPS = {CARTPOLE: 15_000, PENDULUM: 4000}
 # The task, the baseline, the hidden layers, and the speed-up wanted of the stacked trainer.
@@ -56,14 +57,22 @@ def training():
     for env, algorithm, net_arch, target in CASES:
         steps = STEPS[env]
         size = f"{'-'.join(map(str, net_arch))}, {steps:,} steps"
-        theirs = _learning_time(_library(env, algorithm, net_arch), steps)
         settings = settings_for(algorithm, "paper", net_arch=net_arch)
-        ours, _ = timed(partial(train_seeds, env, settings, range(SEEDS), steps, steps + 1, 1))
-        yield _row(f"Stacked {algorithm.upper()} {size}, per seed", ours / SEEDS, theirs, target)
-        for preset in ("paper", "default") if len(net_arch) == 2 else ():
-            agent = make_agent(f"rpi-{algorithm}", env, preset, net_arch, seed=0, device="cpu")
-            work = f"One {type(agent).__name__} {size}, {preset} preset"
-            yield _row(work, _learning_time(agent, steps), theirs, 1)
+        stacked = partial(train_seeds, env, settings, SEEDS, steps, steps + 1, 1)
+        presets = ("paper", "default") if len(net_arch) == 2 else ()
+        single = partial(make_agent, f"rpi-{algorithm}", env, net_arch=net_arch, seed=0)
+        rounds = [
+            [
+                _learning_time(_library(env, algorithm, net_arch), steps),
+                timed(stacked)[0] / SEEDS,
+                *(_learning_time(single(preset, device="cpu"), steps) for preset in presets),
+            ]
+            for _ in range(ROUNDS)
+        ]
+        theirs, ours, *alone = map(min, zip(*rounds, strict=True))
+        yield _row(f"Stacked {algorithm.upper()} {size}, per seed", ours, theirs, target)
+        for preset, time in zip(presets, alone, strict=True):
+            yield _row(f"One RPI{algorithm.upper()} {size}, {preset} preset", time, theirs, 1)
 
 
 if __name__ == "__main__":
