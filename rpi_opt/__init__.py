@@ -10,21 +10,21 @@ if TYPE_CHECKING:
     from rpi_opt import experiments, features, mdps
     from rpi_opt.errors import InputError, ModelError, SolverError, SolverWarning
     from rpi_opt.mdps import FiniteMDP
-    from rpi_opt.mdps.files import read_mdp, write_mdp
+    from rpi_opt.mdps.formats import read_mdp, write_mdp
     from rpi_opt.results import Certificate, Result, Solution
     from rpi_opt.results.files import read_result
-    from rpi_opt.solvers import backends
     from rpi_opt.solvers.baselines import ampi_q, approximate_lp, lspi, tighten, trpo
     from rpi_opt.solvers.certificates import certify
     from rpi_opt.solvers.exact import solve
-    from rpi_opt.solvers.norms import L1, LInf, Lp, Nearest, Norm
-    from rpi_opt.solvers.rpi import conservative_rpi, rpi
+    from rpi_opt.solvers.programs import backends
+    from rpi_opt.solvers.rpi.entry import conservative_rpi, rpi
+    from rpi_opt.solvers.rpi.listed.norms import L1, LInf, Lp, Nearest, Norm
     from rpi_opt.verification import verify
 
 __version__ = "0.1.0"
 
 _MODULES = {
-    "backends": "solvers.backends",
+    "backends": "solvers.programs.backends",
     "experiments": "experiments",
     "features": "features",
     "mdps": "mdps",
@@ -32,14 +32,14 @@ _MODULES = {
 _NAMES = {
     "errors": ["InputError", "ModelError", "SolverError", "SolverWarning"],
     "mdps": ["FiniteMDP"],
-    "mdps.files": ["read_mdp", "write_mdp"],
+    "mdps.formats": ["read_mdp", "write_mdp"],
     "results": ["Certificate", "Result", "Solution"],
     "results.files": ["read_result"],
     "solvers.baselines": ["ampi_q", "approximate_lp", "lspi", "tighten", "trpo"],
     "solvers.certificates": ["certify"],
     "solvers.exact": ["solve"],
-    "solvers.norms": ["L1", "LInf", "Lp", "Nearest", "Norm"],
-    "solvers.rpi": ["conservative_rpi", "rpi"],
+    "solvers.rpi.listed.norms": ["L1", "LInf", "Lp", "Nearest", "Norm"],
+    "solvers.rpi.entry": ["conservative_rpi", "rpi"],
     "verification": ["verify"],
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names}

@@ -12,7 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from rpi_opt.atomic import atomic_path
-from rpi_opt.mdps.files.delimited import label_cells, number_cells, write_rows
+from rpi_opt.mdps.formats.delimited import label_cells, number_cells, write_rows
 from rpi_opt.results import Result, Solution
 
 JSON_VERSION = 1

@@ -6,7 +6,7 @@ def backends() -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from rpi_opt.solvers.backends import installed
+    from rpi_opt.solvers.programs.backends import installed
 
     abilities = {
         "Nearest(2)": "quadratic",

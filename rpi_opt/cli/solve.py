@@ -105,8 +105,8 @@ def _load(
     model: str, discount: float | None, terminal: list[str] | None, decimal: str | None
 ) -> "FiniteMDP":
     from rpi_opt.mdps import CATALOGUE, FiniteMDP
-    from rpi_opt.mdps.files import read_mdp
-    from rpi_opt.mdps.tables.text_labels import read_label
+    from rpi_opt.mdps.formats import read_mdp
+    from rpi_opt.mdps.sources.tables.text_labels import read_label
 
     build = CATALOGUE.get(model.lower().replace("-", "_"))
     if build is None and (Path(model).suffix or Path(model).is_file()):
@@ -141,7 +141,7 @@ def _run_rpi(
     say: Callable[[str], None],
 ) -> "Result":
     import rpi_opt as ro
-    from rpi_opt.solvers.norms import parse_norm
+    from rpi_opt.solvers.rpi.listed.norms import parse_norm
 
     return ro.rpi(
         mdp,

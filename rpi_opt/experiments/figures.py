@@ -18,7 +18,7 @@ from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
 from rpi_opt.experiments.assembly import FAILED, OK
 from rpi_opt.experiments.metrics import summarize, variable
-from rpi_opt.solvers.tolerances import ROUNDING
+from rpi_opt.solvers.programs.tolerances import ROUNDING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

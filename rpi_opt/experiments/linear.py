@@ -21,7 +21,7 @@ from rpi_opt.experiments.tables import table, write_table
 from rpi_opt.results import Result
 from rpi_opt.solvers.baselines import ampi_q, approximate_lp, lspi, trpo
 from rpi_opt.solvers.exact import solve
-from rpi_opt.solvers.rpi import conservative_rpi, rpi
+from rpi_opt.solvers.rpi.entry import conservative_rpi, rpi
 
 RPI, AMPI_Q, TRPO = "RPI", "AMPI-Q", "TRPO"
 GROWN, MEAN, CONSERVATIVE = "RPI, grown", "RPI, mean-monotone", "Conservative RPI"

@@ -13,14 +13,14 @@ from scipy import sparse
 
 from rpi_opt.arrays import check_count
 from rpi_opt.errors import ModelError
-from rpi_opt.mdps import converters, exploration, layouts
-from rpi_opt.mdps.assembly import Draft, assemble, check_discount
+from rpi_opt.mdps.draft import Draft, assemble, check_discount
 from rpi_opt.mdps.graph import endless_states
 from rpi_opt.mdps.labels import Labels
 from rpi_opt.mdps.outcomes import Outcomes
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.mdps.policies import read_policy
-from rpi_opt.mdps.tables import build as tables
+from rpi_opt.mdps.sources import arrays, functions, libraries
+from rpi_opt.mdps.sources.tables import build as tables
 
 if TYPE_CHECKING:
     import gymnasium
@@ -78,13 +78,13 @@ class FiniteMDP:
         terminal: Any = None,
         initial: Any = None,
     ) -> None:
-        states, actions, rewards, costs, feasible = layouts.by_label(
+        states, actions, rewards, costs, feasible = arrays.by_label(
             states, actions, rewards=rewards, costs=costs, feasible=feasible
         )
         if isinstance(transitions, xr.DataArray) and transitions.ndim == 3:
-            transitions = layouts.by_label(states, actions, transitions=transitions)[-1]
-        paid = layouts.signed_rewards(rewards, costs)
-        draft = layouts.from_arrays(transitions, paid, feasible, states, actions)
+            transitions = arrays.by_label(states, actions, transitions=transitions)[-1]
+        paid = arrays.signed_rewards(rewards, costs)
+        draft = arrays.from_arrays(transitions, paid, feasible, states, actions)
         built = self.from_draft(draft, discount, costs is not None, terminal, initial)
         vars(self).update(vars(built))
 
@@ -120,10 +120,8 @@ class FiniteMDP:
         >>> FiniteMDP.from_pairs([0, 0, 1], [0, 1, 0], [[1, 0], [0, 1], [0, 1]], [5, 9, -1], 0.9)
         FiniteMDP(2 states, 2 actions, 3 pairs, rewards, discount 0.9)
         """
-        paid = layouts.signed_rewards(rewards, costs)
-        draft = layouts.from_pairs(
-            state_indices, action_indices, transitions, paid, states, actions
-        )
+        paid = arrays.signed_rewards(rewards, costs)
+        draft = arrays.from_pairs(state_indices, action_indices, transitions, paid, states, actions)
         return cls.from_draft(draft, discount, costs is not None, terminal, initial)
 
     @classmethod
@@ -149,11 +147,11 @@ class FiniteMDP:
         >>> FiniteMDP.from_post_decision([[0, 1], [1, 1]], [[1, 0], [0.5, 0.5]], [0, 1], 0.9)
         FiniteMDP(2 states, 2 actions, 4 pairs, rewards, discount 0.9)
         """
-        states, actions, rewards, costs, feasible, post_state = layouts.by_label(
+        states, actions, rewards, costs, feasible, post_state = arrays.by_label(
             states, actions, rewards=rewards, costs=costs, feasible=feasible, post_state=post_state
         )
-        paid = layouts.signed_rewards(rewards, costs)
-        draft = layouts.from_post_decision(post_state, transitions, paid, feasible, states, actions)
+        paid = arrays.signed_rewards(rewards, costs)
+        draft = arrays.from_post_decision(post_state, transitions, paid, feasible, states, actions)
         return cls.from_draft(draft, discount, costs is not None, terminal, initial)
 
     @classmethod
@@ -180,9 +178,9 @@ class FiniteMDP:
         >>> FiniteMDP.from_outcomes([0, 0], [0, 0], [0, 0], [0.5, 0.5], [1, 0], 1, ends=[0, 1])
         FiniteMDP(1 states, 1 actions, 1 pairs, rewards, discount 1)
         """
-        paid = layouts.signed_rewards(rewards, costs)
+        paid = arrays.signed_rewards(rewards, costs)
         indices = state_indices, action_indices, next_state_indices
-        draft = layouts.from_outcomes(*indices, probabilities, paid, ends, states, actions)
+        draft = arrays.from_outcomes(*indices, probabilities, paid, ends, states, actions)
         return cls.from_draft(draft, discount, costs is not None, terminal, initial)
 
     @classmethod
@@ -195,7 +193,7 @@ class FiniteMDP:
         *,
         minimise: bool = False,
         terminal: Any = None,
-        max_states: int = exploration.MAX_STATES,
+        max_states: int = functions.MAX_STATES,
     ) -> FiniteMDP:
         """The model of every state that can be reached from `start`. States are any hashables.
 
@@ -221,10 +219,10 @@ class FiniteMDP:
         """
         check_discount(discount)
         initial, limit = (
-            exploration.start_distribution(start),
+            functions.start_distribution(start),
             check_count(max_states, "max_states"),
         )
-        draft, ended = exploration.explore(initial, actions, step, terminal, minimise, limit)
+        draft, ended = functions.explore(initial, actions, step, terminal, minimise, limit)
         return cls.from_draft(draft, discount, bool(minimise), ended, initial)
 
     @classmethod
@@ -264,7 +262,7 @@ class FiniteMDP:
         """
         paid = "rewards" if options.get("costs") is None else "costs"
         options["rewards"] = rewards
-        transitions, options[paid] = converters.from_toolbox(transitions, options[paid])
+        transitions, options[paid] = libraries.from_toolbox(transitions, options[paid])
         return cls(transitions, discount=discount, **options)
 
     @classmethod
@@ -277,7 +275,7 @@ class FiniteMDP:
         >>> FiniteMDP.from_quantecon(DiscreteDP([[1, -np.inf]], [[[1], [1]]], 0.9))
         FiniteMDP(1 states, 2 actions, 1 pairs, rewards, discount 0.9)
         """
-        return converters.from_quantecon(cls, ddp, discount, **options)
+        return libraries.from_quantecon(cls, ddp, discount, **options)
 
     @classmethod
     def from_gymnasium(cls, env: Any, discount: float) -> FiniteMDP:
@@ -288,7 +286,7 @@ class FiniteMDP:
         >>> FiniteMDP.from_gymnasium("FrozenLake-v1", discount=0.99)
         FiniteMDP(16 states, 4 actions, 64 pairs, rewards, discount 0.99)
         """
-        return converters.from_gymnasium(cls, env, discount)
+        return libraries.from_gymnasium(cls, env, discount)
 
     def to_gymnasium(
         self, max_steps: int | None = None, on_infeasible: str = "replace"

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from rpi_opt.arrays import EPS, Floats, Ints, Mask, Matrix, freeze
-from rpi_opt.mdps.linear import ChainSolver
+from rpi_opt.mdps.chains.solver import ChainSolver
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rpi_opt.errors import InputError
-from rpi_opt.mdps.assembly import normalising_divisors
+from rpi_opt.mdps.draft import normalising_divisors
 from rpi_opt.mdps.labels import Labels, show
 from rpi_opt.mdps.pairs import PairModel, Policy
 

@@ -11,8 +11,8 @@ import xarray as xr
 from rpi_opt.errors import InputError
 from rpi_opt.features.matrix import FeatureMatrix
 from rpi_opt.mdps import FiniteMDP
-from rpi_opt.mdps.files.containers import FilePath, read_netcdf, reading, write_netcdf
-from rpi_opt.mdps.files.packing import pack_matrix, pack_mdp, positions, unpack_matrix, unpack_mdp
+from rpi_opt.mdps.formats.containers import FilePath, read_netcdf, reading, write_netcdf
+from rpi_opt.mdps.formats.packing import pack_matrix, pack_mdp, positions, unpack_matrix, unpack_mdp
 from rpi_opt.mdps.labels import as_index
 from rpi_opt.results.records import Answer, Certificate, Result, Solution
 

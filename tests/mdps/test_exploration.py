@@ -7,7 +7,7 @@ import pytest
 
 import rpi_opt as ro
 from rpi_opt import FiniteMDP
-from rpi_opt.mdps import exploration
+from rpi_opt.mdps.sources import functions
 
 
 def test_asset_replacement():
@@ -72,7 +72,7 @@ def test_faults_name_their_place(actions, step, message):
 
 
 def test_an_endless_model_is_found_without_trying_every_action(monkeypatch):
-    monkeypatch.setattr(exploration, "FIRST_SCOUT", 1000)
+    monkeypatch.setattr(functions, "FIRST_SCOUT", 1000)
     calls = itertools.count()
 
     def step(state, action):
@@ -85,7 +85,7 @@ def test_an_endless_model_is_found_without_trying_every_action(monkeypatch):
 
 
 def test_scouts_change_nothing_in_a_finite_model(monkeypatch):
-    monkeypatch.setattr(exploration, "FIRST_SCOUT", 10)
+    monkeypatch.setattr(functions, "FIRST_SCOUT", 10)
     mdp = FiniteMDP.from_function(
         0, [1, 2], lambda s, a: [(1, min(s + a, 499), 0)], 0.9, max_states=500
     )

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from rpi_opt.mdps.linear import ChainSolver
+from rpi_opt.mdps.chains.solver import ChainSolver
 
 SIZE = 400
 RNG = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import rpi_opt as ro
-from rpi_opt.solvers.backends import DAQP, PIQP, Backend, Cvxpy, HiGHS, Point
+from rpi_opt.solvers.programs.backends import DAQP, PIQP, Backend, Cvxpy, HiGHS, Point
 from tests.reference import Arrays
 
 MODEL = Arrays.random(0, 8, 3)

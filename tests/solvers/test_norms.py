@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import rpi_opt as ro
-from rpi_opt.solvers.norms import parse_norm
+from rpi_opt.solvers.rpi.listed.norms import parse_norm
 from tests.reference import Arrays, maximum
 
 

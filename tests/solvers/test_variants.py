@@ -20,7 +20,7 @@ def test_gap_is_reached_without_features_or_the_exact_solver(name, monkeypatch):
     optimum = ro.solve(mdp).values
     gap = 1e-3 * float(abs(optimum).max())
     with monkeypatch.context() as patch:
-        patch.delattr("rpi_opt.mdps.linear.ChainSolver.solve")
+        patch.delattr("rpi_opt.mdps.chains.solver.ChainSolver.solve")
         result = ro.rpi(mdp, gap=gap, true_return=False)
     assert result.stop_reason == "gap_reached"
     assert (result.certificate.upper - result.certificate.lower).max() <= gap

@@ -32,7 +32,7 @@ def test_it_imports_nothing_from_the_solvers():
         for alias in node.names
     ]
     assert "rpi_opt.mdps.FiniteMDP" in imported
-    assert not [name for name in imported if "solvers" in name or "mdps.linear" in name]
+    assert not [name for name in imported if "solvers" in name or "mdps.chains.solver" in name]
 
 
 def few_rows():

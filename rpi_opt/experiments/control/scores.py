@@ -10,11 +10,11 @@ from rpi_opt.errors import InputError
 from rpi_opt.experiments.assembly import FAILED, NOT_RUN, OK
 from rpi_opt.experiments.control.protocols import Protocol
 from rpi_opt.experiments.metrics import auc, terminal_return
-from rpi_opt.mdps.files.containers import reading
-from rpi_opt.mdps.files.text_table import TextTable, needing_utf8
-from rpi_opt.mdps.tables.build import REMARKS
-from rpi_opt.mdps.tables.columns import Table, letters
-from rpi_opt.mdps.tables.numbers import read_columns
+from rpi_opt.mdps.formats.containers import reading
+from rpi_opt.mdps.formats.text_table import TextTable, needing_utf8
+from rpi_opt.mdps.sources.tables.build import REMARKS
+from rpi_opt.mdps.sources.tables.columns import Table, letters
+from rpi_opt.mdps.sources.tables.numbers import read_columns
 
 FORMAT_VERSION = 1
 LAST_TENTH = 0.1

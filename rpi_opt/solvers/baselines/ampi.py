@@ -10,8 +10,8 @@ from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Result
 from rpi_opt.solvers.baselines import loop
-from rpi_opt.solvers.recording import Recorder
-from rpi_opt.solvers.starts import member
+from rpi_opt.solvers.rpi.listed.recording import Recorder
+from rpi_opt.solvers.rpi.listed.starts import member
 
 # A change below this share of the estimate's size is near enough to rounding to stop at.
 SETTLED = 1e-11

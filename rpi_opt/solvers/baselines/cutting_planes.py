@@ -12,12 +12,12 @@ import numpy as np
 from rpi_opt.arrays import Floats, largest
 from rpi_opt.errors import SolverError
 from rpi_opt.mdps.pairs import PairModel
-from rpi_opt.solvers.backends import Backend, Program
-from rpi_opt.solvers.basis import Basis
-from rpi_opt.solvers.checking import solve_checked
-from rpi_opt.solvers.generation import smallest
-from rpi_opt.solvers.rows import Rows
-from rpi_opt.solvers.tolerances import FEASIBLE
+from rpi_opt.solvers.programs.backends import Backend, Program
+from rpi_opt.solvers.programs.checking import solve_checked
+from rpi_opt.solvers.programs.generation import smallest
+from rpi_opt.solvers.programs.tolerances import FEASIBLE
+from rpi_opt.solvers.rpi.listed.basis import Basis
+from rpi_opt.solvers.rpi.listed.rows import Rows
 
 # Above what a backend may leave on a row that it has, so that every row added is a new one.
 BROKEN = 2 * FEASIBLE

@@ -11,8 +11,8 @@ from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
 from rpi_opt.solvers.baselines import loop
-from rpi_opt.solvers.recording import Recorder
-from rpi_opt.solvers.starts import estimate_at
+from rpi_opt.solvers.rpi.listed.recording import Recorder
+from rpi_opt.solvers.rpi.listed.starts import estimate_at
 
 
 def lspi(

@@ -19,13 +19,13 @@ from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import PairModel
 from rpi_opt.results import Certificate, Result
-from rpi_opt.solvers import backends
 from rpi_opt.solvers.baselines.cutting_planes import solve_by_cuts
-from rpi_opt.solvers.basis import Basis, orthonormal_basis, scaled_basis
 from rpi_opt.solvers.certificates import require_discounted
-from rpi_opt.solvers.checking import solve_checked
-from rpi_opt.solvers.recording import Recorder
-from rpi_opt.solvers.starts import estimate_at
+from rpi_opt.solvers.programs import backends
+from rpi_opt.solvers.programs.checking import solve_checked
+from rpi_opt.solvers.rpi.listed.basis import Basis, orthonormal_basis, scaled_basis
+from rpi_opt.solvers.rpi.listed.recording import Recorder
+from rpi_opt.solvers.rpi.listed.starts import estimate_at
 
 # Cutting planes are quicker than the whole program past this many states for each feature, or this
 # many numbers in its rows, unless the features are sparse and more than this many.

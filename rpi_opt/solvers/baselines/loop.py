@@ -11,11 +11,11 @@ from rpi_opt.features.matrix import FeatureMatrix, read_features
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Result
-from rpi_opt.solvers.basis import Basis, orthonormal_basis
 from rpi_opt.solvers.certificates import require_discounted
-from rpi_opt.solvers.recording import Estimate, Recorder
-from rpi_opt.solvers.starts import estimate_at
-from rpi_opt.solvers.tolerances import ROUNDING
+from rpi_opt.solvers.programs.tolerances import ROUNDING
+from rpi_opt.solvers.rpi.listed.basis import Basis, orthonormal_basis
+from rpi_opt.solvers.rpi.listed.recording import Estimate, Recorder
+from rpi_opt.solvers.rpi.listed.starts import estimate_at
 
 Iterates = Iterator[tuple[Estimate, Policy]]
 

@@ -15,14 +15,14 @@ from scipy.sparse.linalg import LinearOperator, cg
 from rpi_opt.arrays import Floats, check_count, check_number, largest
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
-from rpi_opt.mdps.linear import ChainSolver
+from rpi_opt.mdps.chains.solver import ChainSolver
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Result
 from rpi_opt.solvers.baselines import loop
-from rpi_opt.solvers.basis import Basis
-from rpi_opt.solvers.recording import Recorder
-from rpi_opt.solvers.starts import estimate_at
-from rpi_opt.solvers.tolerances import ROUNDING
+from rpi_opt.solvers.programs.tolerances import ROUNDING
+from rpi_opt.solvers.rpi.listed.basis import Basis
+from rpi_opt.solvers.rpi.listed.recording import Recorder
+from rpi_opt.solvers.rpi.listed.starts import estimate_at
 
 Critic = Literal["compatible", "on_policy", "uniform"]
 

@@ -13,10 +13,10 @@ from rpi_opt.arrays import Floats, Matrix, largest
 from rpi_opt.errors import SolverError
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import PairModel, Policy
-from rpi_opt.solvers.backends.base import Program
 from rpi_opt.solvers.certificates import Bounds, bracket, tail
 from rpi_opt.solvers.exact.improving import Improver, lookahead
-from rpi_opt.solvers.tolerances import ROUNDING
+from rpi_opt.solvers.programs.backends.base import Program
+from rpi_opt.solvers.programs.tolerances import ROUNDING
 
 DEFAULT_TOLERANCE = 1e-6
 # Sweeps of each policy in modified policy iteration.
@@ -104,7 +104,7 @@ def _sweep(
 
 def _linear_program(model: PairModel) -> Floats:
     """Minimise the sum of v subject to v ≥ r + γPv."""
-    from rpi_opt.solvers.backends.highs import HiGHS
+    from rpi_opt.solvers.programs.backends.highs import HiGHS
 
     transitions, count = model.transitions, model.n_pairs
     check_size(entries=count * transitions.width, what="The linear program")

@@ -17,12 +17,12 @@ from scipy import sparse
 from rpi_opt.arrays import EPS, Floats, Ints, Mask, largest
 from rpi_opt.errors import ModelError, SolverError
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.chains.solver import ChainSolver
 from rpi_opt.mdps.graph import end_components, ending_chances, endless_states, route
-from rpi_opt.mdps.linear import ChainSolver
 from rpi_opt.mdps.pairs import PairModel, Policy, Transitions
 from rpi_opt.solvers.certificates import Bounds, backup_error
 from rpi_opt.solvers.exact.improving import lookahead
-from rpi_opt.solvers.tolerances import ROUNDING
+from rpi_opt.solvers.programs.tolerances import ROUNDING
 
 # Each time a bound fails its check the extra pay grows this much, for at most this many tries.
 WIDEN, TRIES = 4.0, 12

@@ -1,0 +1,217 @@
+"""Reading each array layout that users bring into a draft of pairs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from rpi_opt.arrays import Floats, Ints, Mask, Matrix, as_floats, dense
+from rpi_opt.errors import ModelError
+from rpi_opt.mdps.draft import NEGATIVE_NOISE, Draft
+from rpi_opt.mdps.labels import Labels, align, as_index, make_labels, show
+from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.outcomes import Outcomes
+
+TOOLBOX_HINT = "For one (S, S) matrix per action, use FiniteMDP.from_toolbox."
+
+
+def signed_rewards(rewards: Any, costs: Any) -> Matrix:
+    """Whichever of the two was given, as rewards."""
+    if (rewards is None) == (costs is None):
+        raise ModelError("Give either rewards or costs, and not both.")
+    if costs is None:
+        return as_floats(rewards, "rewards", ModelError)
+    return -as_floats(costs, "costs", ModelError)
+
+
+def by_label(states: Any, actions: Any, **tables: Any) -> list[Any]:
+    """The labels, and then the tables: matched to them by name if they are xarray or pandas."""
+    names = [as_index(given) if np.iterable(given) else given for given in (states, actions)]
+    orders = [given if isinstance(given, pd.Index) else None for given in names]
+    return [*names, *(align(table, name, *orders) for name, table in tables.items())]
+
+
+def from_arrays(transitions: Any, rewards: Matrix, feasible: Any, *names: Any) -> Draft:
+    """(S, A, S) transitions, or (S * A, S) with row s * A + a."""
+    if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
+        raise ModelError(f"transitions is a list of sparse matrices. {TOOLBOX_HINT}")
+    matrix = as_floats(transitions, "transitions", ModelError)
+    shape = matrix.shape
+    if len(shape) == 3 and shape[0] == shape[2]:
+        matrix = matrix.reshape(shape[0] * shape[1], shape[2])
+    elif len(shape) != 2 or not shape[1] or shape[0] % shape[1]:
+        raise ModelError(
+            f"transitions must have shape (S, A, S), or (S * A, S), not {shape}. "
+            + (TOOLBOX_HINT if len(shape) == 3 and shape[1] == shape[2] else "")
+        )
+    n_states = matrix.shape[1]
+    labels, cells = _grid(n_states, matrix.shape[0] // max(n_states, 1), feasible, *names)
+    if rewards.shape in {(*labels.shape, n_states), matrix.shape} - {labels.shape}:
+        return _with_outcome_rewards(labels, matrix[cells], rewards.reshape(matrix.shape)[cells])
+    return Draft(labels, _table_rewards(rewards, labels, cells), matrix, cells)
+
+
+def from_post_decision(
+    post_state: Any, transitions: Any, rewards: Matrix, feasible: Any, *names: Any
+) -> Draft:
+    """(S, A) post-decision states, and (K, S) transitions from them."""
+    post, matrix = _integers(post_state, "post_state"), _matrix(transitions)
+    if post.ndim != 2 or len(post) != matrix.shape[1]:
+        raise ModelError(
+            f"post_state must have shape (S, A) and transitions (K, S), not {post.shape} and "
+            f"{matrix.shape}."
+        )
+    labels, cells = _grid(post.shape[0], post.shape[1], feasible, *names)
+    paid, index = _table_rewards(rewards, labels, cells), post.ravel()[cells]
+    if (outside := ((index < 0) | (index >= matrix.shape[0])) & (paid != -np.inf)).any():
+        pair = outside.argmax()
+        raise ModelError(
+            f"post_state is {index[pair]} at {labels.place(pair)}, but transitions has rows 0 to "
+            f"{matrix.shape[0] - 1}."
+        )
+    return Draft(labels, paid, matrix, index, shares_rows=True)
+
+
+def from_pairs(state: Any, action: Any, transitions: Any, rewards: Matrix, *names: Any) -> Draft:
+    """One row of (n, S) transitions for each listed pair."""
+    matrix = _matrix(transitions)
+    labels = _listed(state, action, matrix.shape[1], *names)
+    count = len(labels.state)
+    if matrix.shape[0] != count or rewards.shape not in {(count,), matrix.shape}:
+        raise ModelError(
+            f"For {count} pairs, transitions must have shape ({count}, S) and the rewards or "
+            f"costs ({count},) or ({count}, S), not {matrix.shape} and {rewards.shape}."
+        )
+    if rewards.ndim == 2:
+        return _with_outcome_rewards(labels, matrix, rewards)
+    return Draft(labels, dense(rewards), matrix)
+
+
+def from_outcomes(
+    state: Any, action: Any, next_state: Any, chance: Any, rewards: Floats, ends: Any, *names: Any
+) -> Draft:
+    """One entry for each outcome of each pair, in any order."""
+    successor = _integers(next_state, "next_state_indices")
+    chance = as_floats(chance, "probabilities", ModelError)
+    ends = np.zeros(successor.shape, bool) if ends is None else np.asarray(ends, dtype=bool)
+    seen = max(successor.max(initial=-1), _integers(state, "state_indices").max(initial=-1)) + 1
+    rows = _listed(state, action, seen if names[0] is None else len(names[0]), *names)
+    if {array.shape for array in (successor, chance, rewards, ends)} != {rows.state.shape}:
+        raise ModelError("Every array of outcomes must be one-dimensional, and of one length.")
+    if (outside := (successor < 0) | (successor >= len(rows.states))).any():
+        row = outside.argmax()
+        raise ModelError(
+            f"The next state {successor[row]} at {rows.place(row)} is out of range: the model "
+            f"has states 0 to {len(rows.states) - 1}."
+        )
+    keys, pair = np.unique(rows.state * len(rows.actions) + rows.action, return_inverse=True)
+    states, actions = np.divmod(keys, max(len(rows.actions), 1))
+    outcomes = Outcomes(pair, successor.copy(), chance.copy(), rewards.copy(), ends.copy())
+    labels = replace(rows, state=states, action=actions)
+    # Outcomes with one next state are added up, which could hide a negative one.
+    if not (valid := chance >= NEGATIVE_NOISE).all():
+        row = valid.argmin()
+        raise ModelError(
+            f"The probability of next state {show(rows.states[successor[row]])} at "
+            f"{rows.place(row)} is {chance[row]:g}: it must be from 0 to 1."
+        )
+    return _sum_outcomes(labels, outcomes)
+
+
+def _sum_outcomes(labels: Labels, outcomes: Outcomes) -> Draft:
+    pair, chance, goes_on = outcomes.pair, outcomes.probability, ~outcomes.ends
+    count = len(labels.state)
+    matrix = sparse.csr_array(
+        (chance[goes_on], (pair[goes_on], outcomes.next_state[goes_on])),
+        shape=(count, len(labels.states)),
+    )
+    with np.errstate(invalid="ignore"):  # infinite rewards on impossible outcomes are dropped
+        paid = np.where(chance > 0, chance * outcomes.reward, 0.0)
+    ending = np.bincount(pair[~goes_on], chance[~goes_on].clip(min=0.0), count).astype(float)
+    rewards = np.bincount(pair, paid, count).astype(float)
+    # A pair with no possible outcome has no mean, but a reward of -inf still bars it.
+    impossible = np.bincount(pair, chance > 0, count) == 0
+    rewards[pair[impossible[pair] & (outcomes.reward == -np.inf)]] = -np.inf
+    return Draft(labels, rewards, matrix, None, ending, outcomes)
+
+
+def _with_outcome_rewards(labels: Labels, matrix: Matrix, rewards: Matrix) -> Draft:
+    moves = sparse.coo_array(matrix)
+    paid = dense(rewards[moves.row, moves.col]) if moves.nnz else np.zeros(0)
+    ends = np.zeros(moves.nnz, dtype=bool)
+    draft = _sum_outcomes(labels, Outcomes(moves.row, moves.col, moves.data.copy(), paid, ends))
+    draft.rewards[dense(rewards.max(axis=1)) == -np.inf] = -np.inf
+    return replace(draft, matrix=matrix)
+
+
+def _matrix(transitions: Any) -> Matrix:
+    matrix = as_floats(transitions, "transitions", ModelError)
+    if matrix.ndim != 2:
+        raise ModelError(f"transitions must have two dimensions, not shape {matrix.shape}.")
+    return matrix
+
+
+def _integers(data: Any, name: str) -> Ints:
+    if isinstance(data, np.ndarray) and data.dtype.kind == "i":
+        return data.astype(np.int64, copy=False)
+    values = as_floats(data, name, ModelError)
+    if not (whole := (np.abs(values) < 2.0**53) & (values == np.floor(values))).all():
+        where = [int(i) for i in np.unravel_index(whole.argmin(), values.shape)]
+        raise ModelError(f"{name}{where} is {values[tuple(where)]}, which is not an index.")
+    return values.astype(np.int64)
+
+
+def _grid(
+    n_states: int, n_actions: int, feasible: Any, states: Any, actions: Any
+) -> tuple[Labels, Ints]:
+    """The feasible pairs of an (S, A) table, and their flat positions in it."""
+    if feasible is None:
+        check_size(n_states * n_actions)
+        cells = np.arange(n_states * n_actions)
+    else:
+        mask: Mask = dense(as_floats(feasible, "feasible", ModelError))
+        if mask.shape != (n_states, n_actions) or not np.isin(mask, (0, 1)).all():
+            raise ModelError(
+                f"feasible must be a boolean array of shape {(n_states, n_actions)}; it has shape "
+                f"{mask.shape}."
+            )
+        cells = np.flatnonzero(mask)
+    names = make_labels(states, n_states, "states"), make_labels(actions, n_actions, "actions")
+    return Labels(*names, *np.divmod(cells, max(n_actions, 1))), cells
+
+
+def _listed(state: Any, action: Any, n_states: int, states: Any, actions: Any) -> Labels:
+    state, action = _integers(state, "state_indices"), _integers(action, "action_indices")
+    if state.ndim != 1 or state.shape != action.shape:
+        raise ModelError(
+            "state_indices and action_indices must be one-dimensional and of one length, not "
+            f"{state.shape} and {action.shape}."
+        )
+    n_actions = int(action.max(initial=-1)) + 1 if actions is None else len(actions)
+    check_size(int(max(n_states, n_actions)), what="Numbered this way, the model")
+    for name, indices, count in ("state", state, n_states), ("action", action, n_actions):
+        if (outside := (indices < 0) | (indices >= count)).any():
+            row = outside.argmax()
+            raise ModelError(
+                f"Entry {row} (state {state[row]}, action {action[row]}) is out of range: the "
+                f"model has {name}s 0 to {count - 1}."
+            )
+    names = make_labels(states, n_states, "states"), make_labels(actions, n_actions, "actions")
+    return Labels(*names, state, action)
+
+
+def _table_rewards(rewards: Matrix, labels: Labels, cells: Ints) -> Floats:
+    n_states, n_actions = labels.shape
+    if rewards.shape in {labels.shape, (n_states * n_actions,)}:
+        return dense(rewards).ravel()[cells]
+    if rewards.shape == (n_states,):
+        return dense(rewards)[labels.state]
+    raise ModelError(
+        f"For {n_states} states and {n_actions} actions, the rewards or costs must have shape "
+        f"{labels.shape} or ({n_states},), or that of transitions, not {rewards.shape}. "
+        + (TOOLBOX_HINT if rewards.shape == (n_actions, n_states, n_states) else "")
+    )

@@ -1,0 +1,131 @@
+"""Models from other libraries, and what the ways in that list outcomes have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from rpi_opt.arrays import Ints, Mask, Matrix, as_floats
+from rpi_opt.errors import InputError, ModelError
+from rpi_opt.mdps.draft import Draft
+from rpi_opt.mdps.labels import as_index
+from rpi_opt.mdps.sources import arrays
+
+if TYPE_CHECKING:
+    from rpi_opt.mdps.model import FiniteMDP
+
+
+def in_order(codes: Ints, labels: Any) -> tuple[Ints, pd.Index]:
+    """Drop the labels that no code uses, and sort the rest if all are whole numbers."""
+    used = np.flatnonzero(np.bincount(codes, minlength=len(labels)))
+    index = as_index(labels[used])
+    if index.dtype.kind in "iu" or (index.dtype.kind == "f" and (index % 1 == 0).all()):
+        index, order = index.sort_values(return_indexer=True)
+        used = used[order]
+    rank = np.zeros(len(labels), dtype=np.int64)
+    rank[used] = np.arange(len(used))
+    return rank[codes], index
+
+
+def resting_states(draft: Draft) -> Mask:
+    """(S,) the states whose every outcome ends the episode on the spot for nothing."""
+    outcomes, count = draft.outcomes, len(draft.labels.states)
+    if outcomes is None or not outcomes.ends.any():
+        return np.zeros(count, dtype=bool)
+    state = draft.labels.state[outcomes.pair]
+    rests = outcomes.ends & (outcomes.reward == 0) & (outcomes.next_state == state)
+    return (np.bincount(state, rests, count) > 0) & (np.bincount(state, ~rests, count) == 0)
+
+
+def from_toolbox(transitions: Any, rewards: Any) -> tuple[Matrix, Matrix]:
+    """The toolbox's arrays, which put the action first, in the constructor's layout."""
+    matrices = _per_action(transitions, "transitions")
+    n_states, n_actions = matrices[0].shape[0] if matrices[0].ndim else 0, len(matrices)
+    stacked = _interleave(matrices, n_states, "transitions")
+    per_action = isinstance(rewards, list | tuple) or getattr(rewards, "dtype", None) == np.object_
+    if (per_action and len(rewards) and np.ndim(rewards[0]) == 2) or np.ndim(rewards) == 3:
+        paid = _per_action(rewards, "rewards")
+        if len(paid) != n_actions:
+            raise ModelError(f"There are {len(paid)} reward matrices for {n_actions} actions.")
+        return stacked, _interleave(paid, n_states, "rewards")
+    table = as_floats(rewards, "rewards", ModelError)
+    if table.shape not in {(n_states, n_actions), (n_states,)}:
+        raise ModelError(
+            f"For {n_actions} actions and {n_states} states, the rewards or costs must have shape "
+            f"{(n_states, n_actions)}, ({n_states},) or {(n_actions, n_states, n_states)}, not "
+            f"{table.shape}."
+        )
+    return stacked, table
+
+
+def _per_action(data: Any, name: str) -> list[Matrix]:
+    matrices = [] if sparse.issparse(data) or not np.iterable(data) else list(data)
+    if not matrices:
+        raise ModelError(f"{name} must hold one (S, S) matrix for each action.")
+    return [as_floats(matrix, name, ModelError) for matrix in matrices]
+
+
+def _interleave(matrices: list[Matrix], n_states: int, name: str) -> Matrix:
+    for action, matrix in enumerate(matrices):
+        if matrix.shape != (n_states, n_states):
+            raise ModelError(
+                f"{name} must hold one (S, S) matrix for each action, but that of action {action} "
+                f"has shape {matrix.shape}. For an (S, A, S) array, call FiniteMDP itself."
+            )
+    if not any(map(sparse.issparse, matrices)):
+        return np.stack(matrices, axis=1)
+    stacked = sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
+    return stacked[np.arange(stacked.shape[0]).reshape(len(matrices), -1).T.ravel()]
+
+
+def from_quantecon(cls: type[FiniteMDP], ddp: Any, discount: Any, **options: Any) -> FiniteMDP:
+    """The model of a DiscreteDP in either of its forms."""
+    if not all(hasattr(ddp, name) for name in ("R", "Q", "beta")):
+        raise InputError(f"Expected a quantecon.markov.DiscreteDP, not {type(ddp).__name__}.")
+    discount = ddp.beta if discount is None else discount
+    if ddp.Q.ndim == 3:
+        return cls(ddp.Q, ddp.R, discount, **options)
+    return cls.from_pairs(ddp.s_indices, ddp.a_indices, ddp.Q, ddp.R, discount, **options)
+
+
+def from_gymnasium(cls: type[FiniteMDP], env: Any, discount: Any) -> FiniteMDP:
+    """The model in the table `P` of a toy-text environment, or of its id."""
+    if isinstance(env, str):
+        import gymnasium
+
+        try:
+            env = gymnasium.make(env)
+        except (gymnasium.error.Error, ImportError) as cause:
+            raise InputError(f"Gymnasium cannot make {env!r}: {cause}") from None
+    env = getattr(env, "unwrapped", env)
+    if not hasattr(env, "P"):
+        raise InputError(
+            f"{type(env).__name__} has no table P of transitions, as FrozenLake, CliffWalking and "
+            "Taxi have. Describe it with FiniteMDP.from_function instead."
+        )
+    try:
+        listed = [
+            (state, action, successor, chance, reward, ends)
+            for state, choices in _items(env.P)
+            for action, outcomes in _items(choices)
+            # A pair with no outcomes is kept, so that its sum of 0 is reported.
+            for chance, successor, reward, ends in outcomes or [(0, state, 0, False)]
+        ]
+        state, action, successor, chance, reward, ends = np.array(listed, dtype=float).T
+    except (TypeError, ValueError) as cause:
+        raise ModelError(
+            "P[state][action] must list (probability, next state, reward, terminated), with "
+            f"states and actions as whole numbers: {cause}"
+        ) from None
+    states = range(len(env.P))
+    draft = arrays.from_outcomes(state, action, successor, chance, reward, ends, states, None)
+    initial = getattr(env, "initial_state_distrib", None)
+    return cls.from_draft(draft, discount, False, resting_states(draft), initial)
+
+
+def _items(table: Any) -> Any:
+    return table.items() if isinstance(table, Mapping) else enumerate(table)

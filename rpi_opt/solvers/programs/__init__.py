@@ -1,0 +1,1 @@
+"""Linear and convex programs: backends, checking and row generation."""

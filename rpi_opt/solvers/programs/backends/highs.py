@@ -1,0 +1,82 @@
+"""HiGHS, through highspy: the simplex method, and the choice for sparse programs."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+from rpi_opt.errors import InputError
+from rpi_opt.solvers.programs.backends.base import Backend, Point, Program
+from rpi_opt.solvers.programs.tolerances import TIGHT
+
+DEFAULTS = {
+    "output_flag": False,
+    "primal_feasibility_tolerance": TIGHT,
+    "dual_feasibility_tolerance": TIGHT,
+    # By default HiGHS drops coefficients under 1e-9, and then overshoots Q.
+    "small_matrix_value": 1e-12,
+}
+
+
+def iteration_limits(program: Program) -> dict[str, int]:
+    """Degenerate programs can make HiGHS cycle, and by default it would never return."""
+    count, size = program.rows.shape
+    return {
+        "simplex_iteration_limit": 1000 + 50 * (count + size),
+        "qp_iteration_limit": 1000 + 50 * size,
+    }
+
+
+class HiGHS(Backend):
+    """HiGHS, with any of its options as keywords."""
+
+    capabilities = frozenset({"sparse", "quadratic"})
+
+    def __init__(self, **options: Any) -> None:
+        self.options = options
+        self._configured({})
+
+    def _configured(self, tuned: dict[str, Any]) -> highspy.Highs:
+        solver = highspy.Highs()
+        for name, value in (DEFAULTS | tuned | self.options).items():
+            if solver.setOptionValue(name, value) == highspy.HighsStatus.kError:
+                raise InputError(f"HiGHS refuses the option {name}={value!r}.")
+        return solver
+
+    def solve(self, program: Program) -> Point:
+        count, size = program.rows.shape
+        presolve = "on" if sparse.issparse(program.rows) else "off"
+        solver = self._configured({"presolve": presolve, **iteration_limits(program)})
+        rows, box = sparse.csr_array(program.rows), np.full(size, program.box)
+        solver.addVars(size, -box, box)
+        solver.changeColsCost(size, np.arange(size), -program.cost)
+        floor = np.full(count, -np.inf)
+        solver.addRows(count, floor, program.upper, rows.nnz, rows.indptr, rows.indices, rows.data)
+        if program.hessian is not None:
+            half = sparse.csc_array(np.tril(program.hessian))
+            triangular = int(highspy.HessianFormat.kTriangular)
+            solver.passHessian(size, half.nnz, triangular, half.indptr, half.indices, half.data)
+        if sparse.issparse(program.rows):
+            _run_interruptibly(solver)
+        else:
+            solver.run()
+        status, solution = solver.getModelStatus(), solver.getSolution()
+        return Point(
+            np.array(solution.col_value) if solution.value_valid else None,
+            status == highspy.HighsModelStatus.kOptimal,
+            solver.modelStatusToString(status),
+            -np.array(solution.row_dual) if solution.dual_valid else None,
+        )
+
+
+def _run_interruptibly(solver: highspy.Highs) -> None:
+    """A whole sparse program can take minutes. highspy's own handling would swallow Ctrl-C."""
+    solver.HandleUserInterrupt = True
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(solver.run).result()
+        except KeyboardInterrupt:
+            solver.cancelSolve()
+            raise

@@ -1,0 +1,1 @@
+"""Reliable Policy Iteration: the loop, and a problem for each kind of model."""

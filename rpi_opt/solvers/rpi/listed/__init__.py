@@ -1,0 +1,1 @@
+"""RPI on models that list their pairs."""
