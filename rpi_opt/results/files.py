@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.formats.containers import FilePath, read_netcdf, reading, write_netcdf
 from rpi_opt.mdps.formats.packing import pack_matrix, pack_mdp, positions, unpack_matrix, unpack_mdp
 from rpi_opt.mdps.labels import as_index
-from rpi_opt.results.records import Answer, Certificate, Result, Solution
+from rpi_opt.results.records import Answer, Certificate, Result, Solution, write
 
 # The variables of the history carry this prefix, as it has its own policy and bounds.
 HISTORY = "history_"
@@ -26,27 +28,20 @@ RUN_ARRAYS = {
 }
 
 
+@dataclass(frozen=True)
+class Stored:
+    """How one kind of answer becomes named arrays, with its model, and comes back."""
+
+    record: type[Answer]
+    pack: Callable[[Any], xr.Dataset]
+    unpack: Callable[[xr.Dataset], Any]
+
+
+@write.register
 def write_result(answer: Answer, path: FilePath) -> None:
-    """Write a `Solution` or a `Result` as netCDF. This is what their `save` method calls."""
-    if not isinstance(answer, Solution | Result):
-        raise InputError(f"Only a Solution or a Result can be saved, not {type(answer).__name__}.")
-    certificate = answer.certificate
-    variables = {
-        "lower": ("state", certificate.lower.values),
-        "upper": ("state", certificate.upper.values),
-        "policy": _pack_policy(answer.mdp, answer.policy),
-    }
-    attrs: dict[str, Any]
-    if isinstance(answer, Solution):
-        variables["values"] = "state", answer.values.values
-        attrs = {name: getattr(answer, name) for name in ("error_bound", "method", "iterations")}
-        attrs["holds"] = "solution"
-    else:
-        variables |= _pack_run(answer)
-        attrs = {name: getattr(answer, name) for name in RUN_TEXTS}
-        settings = json.dumps(dict(answer.settings), default=lambda number: number.tolist())
-        attrs |= {"holds": "result", "settings": settings, "n_features": answer.features.shape[1]}
-    write_netcdf(pack_mdp(answer.mdp).assign(variables).assign_attrs(attrs), path)
+    """Write an answer as netCDF. This is what its `save` method calls."""
+    holds = next(name for name, kind in KINDS.items() if isinstance(answer, kind.record))
+    write_netcdf(KINDS[holds].pack(answer).assign_attrs(holds=holds), path)
 
 
 def read_result(path: FilePath) -> Solution | Result:
@@ -74,28 +69,23 @@ def read_result(path: FilePath) -> Solution | Result:
         data = read_netcdf(path)
         if "holds" not in data.attrs:
             raise InputError("The file holds a model and no result. Read it with read_mdp.")
-        mdp, attrs = unpack_mdp(data), data.attrs
-        lower, upper = (mdp.labels.over_states(data[n].values, n) for n in ("lower", "upper"))
-        policy = mdp.labels.over_states(_unpack_policy(mdp, data["policy"]), "policy")
-        certificate = Certificate(lower, upper, policy)
-        if attrs["holds"] == "solution":
-            values = mdp.labels.over_states(data["values"].values, "values")
-            summary = float(attrs["error_bound"]), attrs["method"], int(attrs["iterations"])
-            return Solution(mdp, values, policy, certificate, *summary)
-        features = unpack_matrix(data, "features", (mdp.n_pairs, int(attrs["n_features"])))
-        arrays: dict[str, Any] = {name: data[name].values for name in RUN_ARRAYS if name in data}
-        return Result(
-            mdp=mdp,
-            features=FeatureMatrix.of(features),
-            settings=json.loads(attrs["settings"]),
-            certificate=certificate,
-            history=_unpack_history(mdp, data),
-            **{name: attrs[name] for name in RUN_TEXTS},
-            **arrays,
-        )
+        return KINDS[data.attrs["holds"]].unpack(data)
 
 
-def _pack_run(result: Result) -> dict[str, Any]:
+def _pack_solution(solution: Solution) -> xr.Dataset:
+    attrs = {name: getattr(solution, name) for name in ("error_bound", "method", "iterations")}
+    values = "state", solution.values.values
+    return _pack_certified(solution).assign(values=values).assign_attrs(attrs)
+
+
+def _unpack_solution(data: xr.Dataset) -> Solution:
+    (mdp, certificate), attrs = _unpack_certified(data), data.attrs
+    values = mdp.labels.over_states(data["values"].values, "values")
+    summary = float(attrs["error_bound"]), attrs["method"], int(attrs["iterations"])
+    return Solution(mdp, values, certificate.policy, certificate, *summary)
+
+
+def _pack_run(result: Result) -> xr.Dataset:
     variables = pack_matrix(result.features.whole(), "features", ("pair", "feature"))
     for name, dims in RUN_ARRAYS.items():
         if (array := getattr(result, name)) is not None:
@@ -103,7 +93,41 @@ def _pack_run(result: Result) -> dict[str, Any]:
     for key, variable in result.history.drop_vars("state").variables.items():
         variables[f"{HISTORY}{key}"] = variable.dims, variable.values
     variables[f"{HISTORY}policy"] = _pack_policy(result.mdp, result.history["policy"])
-    return variables
+    attrs = {name: getattr(result, name) for name in RUN_TEXTS}
+    attrs["settings"] = json.dumps(dict(result.settings), default=lambda number: number.tolist())
+    attrs["n_features"] = result.features.shape[1]
+    return _pack_certified(result).assign(variables).assign_attrs(attrs)
+
+
+def _unpack_run(data: xr.Dataset) -> Result:
+    (mdp, certificate), attrs = _unpack_certified(data), data.attrs
+    features = unpack_matrix(data, "features", (mdp.n_pairs, int(attrs["n_features"])))
+    arrays: dict[str, Any] = {name: data[name].values for name in RUN_ARRAYS if name in data}
+    return Result(
+        mdp=mdp,
+        features=FeatureMatrix.of(features),
+        settings=json.loads(attrs["settings"]),
+        certificate=certificate,
+        history=_unpack_history(mdp, data),
+        **{name: attrs[name] for name in RUN_TEXTS},
+        **arrays,
+    )
+
+
+def _pack_certified(answer: Solution | Result) -> xr.Dataset:
+    lower, upper = answer.certificate.lower, answer.certificate.upper
+    return pack_mdp(answer.mdp).assign(
+        lower=(lower.dims, lower.values),
+        upper=(upper.dims, upper.values),
+        policy=_pack_policy(answer.mdp, answer.policy),
+    )
+
+
+def _unpack_certified(data: xr.Dataset) -> tuple[FiniteMDP, Certificate]:
+    mdp = unpack_mdp(data)
+    lower, upper = (mdp.labels.over_states(data[n].values, n) for n in ("lower", "upper"))
+    policy = mdp.labels.over_states(_unpack_policy(mdp, data["policy"]), "policy")
+    return mdp, Certificate(lower, upper, policy)
 
 
 def _unpack_history(mdp: FiniteMDP, data: xr.Dataset) -> xr.Dataset:
@@ -123,3 +147,10 @@ def _pack_policy(mdp: FiniteMDP, policy: xr.DataArray) -> Any:
 
 def _unpack_policy(mdp: FiniteMDP, stored: xr.DataArray) -> Any:
     return mdp.actions.to_numpy()[positions(stored, mdp.n_actions)]
+
+
+# By what a file says that it holds.
+KINDS = {
+    "solution": Stored(Solution, _pack_solution, _unpack_solution),
+    "result": Stored(Result, _pack_run, _unpack_run),
+}

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from rpi_opt.arrays import EPS, Floats, largest
+from rpi_opt.arrays import Floats, largest
 from rpi_opt.errors import InputError
-from rpi_opt.results.records import Result, Solution
+from rpi_opt.results.records import Result, Solution, draw
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,10 +26,15 @@ _STATE_BINS, _ACTION_BINS = 400, 80
 _MAX_TICKS, _MAX_LABEL = 12, 20
 # Early values this many times the last ones, as after a barred action, run off the picture.
 _FAR = 100
-# Policy iteration needs a handful of rounds, except on long corridors, where we do not wait.
-_MAX_ROUNDS = 200
 
 
+@singledispatch
+def optimal_return(mdp: Any) -> float:
+    """The optimum from the initial distribution, or NaN. `solvers` registers how to find it."""
+    return np.nan
+
+
+@draw.register(Solution)
 def plot_values(answer: Solution | Result) -> Figure:
     """Draw the value of each state with its certified band, and below it the policy.
 
@@ -72,6 +78,7 @@ def plot_values(answer: Solution | Result) -> Figure:
     return _finish(figure, top)
 
 
+@draw.register(Result)
 def plot_run(result: Result, optimum: float | None = None) -> Figure:
     """Draw the estimate, the true return and the optimum by iteration, with the certified band.
 
@@ -82,7 +89,7 @@ def plot_run(result: Result, optimum: float | None = None) -> Figure:
     ----------
     result : Result
     optimum : float, optional
-        By default it is found by policy iteration, and left out if 200 rounds do not find it.
+        By default it is found by `solve`.
 
     Examples
     --------
@@ -95,7 +102,7 @@ def plot_run(result: Result, optimum: float | None = None) -> Figure:
         raise InputError(f"plot_run needs a Result, not a {type(result).__name__}.")
     names = "iteration", "lower", "upper", "true_return", "estimate"
     steps, lower, upper, true, estimate = (result.history[name].values for name in names)
-    optimum = _optimum(result) if optimum is None else float(optimum)
+    optimum = optimal_return(result.mdp) if optimum is None else float(optimum)
     figure, noun = _figure(4.0), "cost" if result.mdp.minimise else "return"
     axes = figure.subplots()
     if result.iterations:
@@ -116,18 +123,6 @@ def plot_run(result: Result, optimum: float | None = None) -> Figure:
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.set(xlabel="Iteration", ylabel=f"Mean {noun}")
     return _finish(figure, axes)
-
-
-def _optimum(result: Result) -> float:
-    mdp, model = result.mdp, result.mdp.pairs
-    policy, solver = mdp.read_policy(result.policy), model.solver()
-    for _ in range(_MAX_ROUNDS):
-        values = model.evaluate(policy, solver)
-        rounding = 16 * EPS * largest(values) / (1 - model.discount)
-        last, policy = policy, model.greedy(model.backup(values), policy, rounding)
-        if policy.same_as(last):
-            return float(mdp.signed(model.initial @ values))
-    return np.nan
 
 
 def _focus(axes: Axes, core: Floats, rest: Floats) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import TYPE_CHECKING, Any
 
 import xarray as xr
@@ -13,7 +13,6 @@ import xarray as xr
 from rpi_opt.arrays import Floats
 from rpi_opt.features.matrix import FeatureMatrix
 from rpi_opt.mdps import FiniteMDP
-from rpi_opt.results import summaries
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,13 +39,33 @@ class Certificate:
 
 
 class Answer:
-    """What every answer can do."""
+    """What every answer can do. Each kind registers how with the functions below."""
+
+    def plot(self) -> Figure:
+        """A solution's values and policy, or a run's returns and certified band by iteration."""
+        return draw(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this answer, with its model, as netCDF. `read_result` reads it back."""
-        from rpi_opt.results.files import write_result
+        write(self, path)
 
-        write_result(self, path)
+    def __repr__(self) -> str:
+        return summarise(self)
+
+
+@singledispatch
+def summarise(answer: Answer) -> str:
+    raise NotImplementedError
+
+
+@singledispatch
+def draw(answer: Answer) -> Figure:
+    raise NotImplementedError
+
+
+@singledispatch
+def write(answer: Answer, path: str | os.PathLike[str]) -> None:
+    raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,15 +88,6 @@ class Solution(Answer):
         """(S, A), NaN on infeasible pairs."""
         q_values = self.mdp.pairs.backup(self.mdp.signed(self.values.values))
         return self.mdp.labels.over_pairs(self.mdp.signed(q_values), "q_values")
-
-    def plot(self) -> Figure:
-        """The values, with their certified band, and the policy."""
-        from rpi_opt.results.plots import plot_values
-
-        return plot_values(self)
-
-    def __repr__(self) -> str:
-        return summaries.of_solution(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,12 +178,3 @@ class Result(Answer):
         if self.iterations in self.history.indexes.get("stochastic_iteration", ()):
             return self.history["probabilities"].values[-1]
         return self.mdp.pairs.probabilities(self.mdp.read_policy(self.policy))
-
-    def plot(self) -> Figure:
-        """The estimate, the true return and the certified band, by iteration."""
-        from rpi_opt.results.plots import plot_run
-
-        return plot_run(self)
-
-    def __repr__(self) -> str:
-        return summaries.of_result(self)

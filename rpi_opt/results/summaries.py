@@ -1,16 +1,11 @@
 """What an answer looks like when it is printed."""
 
-from __future__ import annotations
-
 import textwrap
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rpi_opt.arrays import largest
-
-if TYPE_CHECKING:
-    from rpi_opt.results.records import Result, Solution
+from rpi_opt.results.records import Result, Solution, summarise
 
 # A certificate wider than this share of its own bounds earns a pointer to `gap`.
 WIDE = 0.01
@@ -25,6 +20,7 @@ def _lines(title: str, rows: dict[str, str]) -> str:
     return "\n".join([title, *filled])
 
 
+@summarise.register
 def of_solution(solution: Solution) -> str:
     mdp = solution.mdp
     mean = mdp.pairs.initial @ solution.values.values
@@ -36,6 +32,7 @@ def of_solution(solution: Solution) -> str:
     return _lines(f"Solution of {mdp}", rows)
 
 
+@summarise.register
 def of_result(result: Result) -> str:
     mdp, certificate, last = result.mdp, result.certificate, result.history.isel(iteration=-1)
     lower, upper = certificate.lower.values, certificate.upper.values
