@@ -16,16 +16,15 @@ from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.formats.containers import FilePath, read_netcdf, reading, write_netcdf
 from rpi_opt.mdps.formats.packing import pack_matrix, pack_mdp, positions, unpack_matrix, unpack_mdp
 from rpi_opt.mdps.labels import as_index
-from rpi_opt.results.records import Answer, Certificate, Result, Solution, write
+from rpi_opt.results.records import Answer, Certificate, Result, Solution, labelled, write
 
 # The variables of the history carry this prefix, as it has its own policy and bounds.
 HISTORY = "history_"
 RUN_TEXTS = ("algorithm", "stop_reason", "message")
-RUN_ARRAYS = {
-    "pair_values": ("pair",),
-    "grown_features": ("pair", "grown_column"),
-    "norm_weights": ("pair",),
-}
+# The mark of a file that a reader of version 1 would misread.
+NEWER = {"format_version": 2}
+# What only some solutions have.
+SOLUTION_ARRAYS = ("final", "bias")
 
 
 @dataclass(frozen=True)
@@ -74,20 +73,35 @@ def read_result(path: FilePath) -> Solution | Result:
 
 def _pack_solution(solution: Solution) -> xr.Dataset:
     attrs = {name: getattr(solution, name) for name in ("error_bound", "method", "iterations")}
-    values = "state", solution.values.values
-    return _pack_certified(solution).assign(values=values).assign_attrs(attrs)
+    arrays = {name: getattr(solution, name) for name in ("values", *SOLUTION_ARRAYS)}
+    variables = {name: (a.dims, a.values) for name, a in arrays.items() if a is not None}
+    if len(variables) > 1 or np.isinf(solution.values.values).any():
+        attrs |= NEWER
+    return _pack_certified(solution).assign(variables).assign_attrs(attrs)
 
 
 def _unpack_solution(data: xr.Dataset) -> Solution:
     (mdp, certificate), attrs = _unpack_certified(data), data.attrs
-    values = mdp.labels.over_states(data["values"].values, "values")
+    values = labelled(mdp, data["values"].values, "values")
     summary = float(attrs["error_bound"]), attrs["method"], int(attrs["iterations"])
-    return Solution(mdp, values, certificate.policy, certificate, *summary)
+    arrays = {n: labelled(mdp, data[n].values, n) for n in SOLUTION_ARRAYS if n in data}
+    return Solution(mdp, values, certificate.policy, certificate, *summary, **arrays)
+
+
+def _run_arrays(row: str) -> dict[str, tuple[str, ...]]:
+    """The dimensions of a run's arrays, if its features have a row for each pair or state."""
+    return {
+        "pair_values": ("pair",),
+        "state_values": ("state",),
+        "grown_features": (row, "grown_column"),
+        "norm_weights": (row,),
+    }
 
 
 def _pack_run(result: Result) -> xr.Dataset:
-    variables = pack_matrix(result.features.whole(), "features", ("pair", "feature"))
-    for name, dims in RUN_ARRAYS.items():
+    row = "pair" if result.state_values is None else "state"
+    variables = pack_matrix(result.features.whole(), "features", (row, "feature"))
+    for name, dims in _run_arrays(row).items():
         if (array := getattr(result, name)) is not None:
             variables[name] = dims, array
     for key, variable in result.history.drop_vars("state").variables.items():
@@ -95,14 +109,15 @@ def _pack_run(result: Result) -> xr.Dataset:
     variables[f"{HISTORY}policy"] = _pack_policy(result.mdp, result.history["policy"])
     attrs = {name: getattr(result, name) for name in RUN_TEXTS}
     attrs["settings"] = json.dumps(dict(result.settings), default=lambda number: number.tolist())
-    attrs["n_features"] = result.features.shape[1]
+    attrs |= {"n_features": result.features.shape[1], **(NEWER if row == "state" else {})}
     return _pack_certified(result).assign(variables).assign_attrs(attrs)
 
 
 def _unpack_run(data: xr.Dataset) -> Result:
     (mdp, certificate), attrs = _unpack_certified(data), data.attrs
-    features = unpack_matrix(data, "features", (mdp.n_pairs, int(attrs["n_features"])))
-    arrays: dict[str, Any] = {name: data[name].values for name in RUN_ARRAYS if name in data}
+    row = "state" if "state_values" in data else "pair"
+    features = unpack_matrix(data, "features", (data.sizes[row], int(attrs["n_features"])))
+    arrays: dict[str, Any] = {name: data[name].values for name in _run_arrays(row) if name in data}
     return Result(
         mdp=mdp,
         features=FeatureMatrix.of(features),
@@ -125,8 +140,8 @@ def _pack_certified(answer: Solution | Result) -> xr.Dataset:
 
 def _unpack_certified(data: xr.Dataset) -> tuple[FiniteMDP, Certificate]:
     mdp = unpack_mdp(data)
-    lower, upper = (mdp.labels.over_states(data[n].values, n) for n in ("lower", "upper"))
-    policy = mdp.labels.over_states(_unpack_policy(mdp, data["policy"]), "policy")
+    lower, upper = (labelled(mdp, data[n].values, n) for n in ("lower", "upper"))
+    policy = labelled(mdp, _unpack_policy(mdp, data["policy"]), "policy")
     return mdp, Certificate(lower, upper, policy)
 
 

@@ -8,14 +8,24 @@ from dataclasses import dataclass, field
 from functools import cached_property, singledispatch
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 
 from rpi_opt.arrays import Floats
 from rpi_opt.features.matrix import FeatureMatrix
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.labels import as_variable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+def labelled(mdp: FiniteMDP, values: Any, name: str) -> xr.DataArray:
+    """(S,) values over the states, or (horizon, S) values over time and state."""
+    if np.ndim(values) == 1:
+        return mdp.labels.over_states(values, name)
+    coords = {"time": np.arange(len(values)), "state": mdp.states}
+    return xr.DataArray(as_variable(("time", "state"), values), coords, name=name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,6 +33,7 @@ class Certificate:
     """Bounds, from the model alone and valid despite rounding.
 
     In every state, both the value of `policy` and the optimal value lie from `lower` to `upper`.
+    With a horizon all three are over (time, state), and on average the bounds are on the gain.
     """
 
     lower: xr.DataArray
@@ -32,10 +43,13 @@ class Certificate:
     @property
     def gap(self) -> float:
         """The widest interval: the most that the policy can lose to the optimum in any state."""
-        return float((self.upper.values - self.lower.values).max())
+        lower, upper = self.lower.values, self.upper.values
+        differ = lower != upper  # a state that is known to be infinite has no gap
+        return float((upper[differ] - lower[differ]).max()) if differ.any() else 0.0
 
     def __repr__(self) -> str:
-        return f"Certificate({len(self.lower):,} states, at most {self.gap:.4g} from the optimum)"
+        count = self.lower.shape[-1]
+        return f"Certificate({count:,} states, at most {self.gap:.4g} from the optimum)"
 
 
 class Answer:
@@ -70,24 +84,60 @@ def write(answer: Answer, path: str | os.PathLike[str]) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Answer):
-    """The answer of `solve`."""
+    """The answer of `solve`. With a horizon its arrays are over (time, state), from time 0."""
 
     mdp: FiniteMDP
     values: xr.DataArray
-    """(S,)"""
+    """(S,) or (horizon, S). For the average criterion they are the gain."""
     policy: xr.DataArray
-    """(S,) action labels."""
+    """Action labels, shaped like `values`."""
     certificate: Certificate
     error_bound: float
     """`values`, the policy's value and the optimum are all within this of each other."""
     method: str
     iterations: int
+    final: xr.DataArray | None = None
+    """(S,) with a horizon, what it is worth to be in each state when time is up."""
+    bias: xr.DataArray | None = None
+    """(S,) for the average criterion, the total by which a start there exceeds the gain."""
+
+    @property
+    def criterion(self) -> str:
+        """What was optimised: "discounted", "total", "horizon" or "average"."""
+        if self.final is not None:
+            return "horizon"
+        if self.bias is not None:
+            return "average"
+        return "total" if self.mdp.discount == 1 else "discounted"
+
+    @property
+    def horizon(self) -> int | None:
+        return None if self.final is None else len(self.values)
+
+    @property
+    def gain(self) -> xr.DataArray | None:
+        """(S,) for the average criterion, the long-run reward or cost of a step."""
+        return None if self.bias is None else self.values.rename("gain")
 
     @cached_property
     def q_values(self) -> xr.DataArray:
-        """(S, A), NaN on infeasible pairs."""
-        q_values = self.mdp.pairs.backup(self.mdp.signed(self.values.values))
-        return self.mdp.labels.over_pairs(self.mdp.signed(q_values), "q_values")
+        """(S, A) or (horizon, S, A), NaN on infeasible pairs. On average, r - gain + P bias."""
+        if self.final is not None:
+            later = [*self.values.values[1:], self.final.values]
+            times = xr.DataArray(np.arange(len(later)), dims="time", name="time")
+            return xr.concat([self._backup(values) for values in later], times)
+        if self.bias is not None:
+            return (self._backup(self.bias.values) - self.values.values[:, None]).rename("q_values")
+        return self._backup(self.values.values)
+
+    def _backup(self, values: Floats) -> xr.DataArray:
+        mdp, model = self.mdp, self.mdp.pairs
+        rewards = mdp.signed(values)
+        # A dense product would make 0 · inf of every dead end that a pair avoids.
+        q_values = model.backup(np.where(np.isfinite(rewards), rewards, 0.0))
+        for infinite in set(rewards[np.isinf(rewards)]):
+            q_values[model.transitions @ (rewards == infinite).astype(float) > 0] += infinite
+        return mdp.labels.over_pairs(mdp.signed(q_values), "q_values")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,6 +146,7 @@ class Result(Answer):
 
     On states that are not terminal, the estimate is
     ``features @ weights + intercept + grown_features @ grown_weights``. On the others it is 0.
+    It is over the pairs, or over the states if ``settings["estimates"]`` is "states".
 
     `history` has a row for each iterate k, the start being 0. Row k holds the estimate f_k and
     the policy μ_k that was chosen from it:
@@ -123,7 +174,7 @@ class Result(Answer):
     settings: Mapping[str, Any]
     """How it was run, as JSON values."""
     pair_values: Floats
-    """(n_pairs,) the last estimate."""
+    """(n_pairs,) the last estimate, or r + γPv for an estimate v over the states."""
     certificate: Certificate
     history: xr.Dataset
     stop_reason: str
@@ -132,11 +183,13 @@ class Result(Answer):
     message: str
     """The reason in a sentence."""
     grown_features: Floats | None = None
-    """(n_pairs, g) the features that growth added."""
+    """(n_pairs, g) or (S, g), the features that growth added."""
     norm_weights: Floats | None = None
-    """(n_pairs,) the weights of a weighted ℓ1 norm."""
+    """(n_pairs,) or (S,), the weights of a weighted ℓ1 norm."""
     constraints: Callable[[Any], Any] | None = field(default=None)
     """The user's constraints on the weights. Being code, they are not saved."""
+    state_values: Floats | None = None
+    """(S,) the last estimate, if it is over the states."""
 
     @cached_property
     def q_values(self) -> xr.DataArray:
@@ -155,8 +208,10 @@ class Result(Answer):
 
     @property
     def values(self) -> xr.DataArray:
-        """(S,) the last estimate under the policy."""
-        values = self.mdp.pairs.by_state.sum(self.pair_values * self.pair_probabilities())
+        """(S,) the last estimate, under the policy if it is over the pairs."""
+        values = self.state_values
+        if values is None:
+            values = self.mdp.pairs.by_state.sum(self.pair_values * self.pair_probabilities())
         return self.mdp.labels.over_states(values, "values")
 
     @property

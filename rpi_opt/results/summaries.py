@@ -23,7 +23,8 @@ def _lines(title: str, rows: dict[str, str]) -> str:
 @summarise.register
 def of_solution(solution: Solution) -> str:
     mdp = solution.mdp
-    mean = mdp.pairs.initial @ solution.values.values
+    starts = mdp.pairs.initial > 0
+    mean = mdp.pairs.initial[starts] @ np.atleast_2d(solution.values.values)[0, starts]
     rows = {
         "method": f"{solution.method}, {solution.iterations} iterations",
         "cost" if mdp.minimise else "return": f"{mean:.10g} from the initial distribution",
