@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from rpi_opt.atomic import atomic_path
-from rpi_opt.mdps.formats.delimited import label_cells, number_cells, write_rows
+from rpi_opt.mdps.formats.frames import write_frame
 from rpi_opt.results import Result, Solution
 
 JSON_VERSION = 1
@@ -87,11 +88,10 @@ def save(answer: Solution | Result, path: Path) -> None:
         with atomic_path(path) as scratch:
             scratch.write_text(as_json(answer) + "\n", encoding="utf-8")
     else:
-        chosen = mdp.pairs.action[mdp.read_policy(answer.policy).pairs]
-        actions = np.where(mdp.pairs.terminal, "", label_cells(mdp.actions, "actions")[chosen])
-        columns = [label_cells(mdp.states, "states"), actions]
-        columns += map(number_cells, _numbers(answer).values())
-        write_rows(path, ["state", "action", "value", "lower", "upper"], [columns], ",")
+        actions = np.where(mdp.pairs.terminal, None, answer.policy.values)
+        columns = [mdp.states, actions, *_numbers(answer).values()]
+        names = ["state", "action", "value", "lower", "upper"]
+        write_frame(pd.DataFrame(dict(zip(names, columns, strict=True))), path)
 
 
 def _numbers(answer: Solution | Result) -> dict[str, Any]:

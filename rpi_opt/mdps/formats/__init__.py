@@ -10,7 +10,9 @@ import xarray as xr
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.formats import containers
 from rpi_opt.mdps.formats.containers import FilePath
-from rpi_opt.mdps.formats.delimited import read_delimited, write_delimited
+from rpi_opt.mdps.formats.delimited import read_delimited
+from rpi_opt.mdps.formats.frames import write_frame
+from rpi_opt.mdps.formats.outcome_table import outcome_frame
 from rpi_opt.mdps.formats.packing import pack_mdp, unpack_mdp
 from rpi_opt.mdps.model import FiniteMDP
 
@@ -105,7 +107,7 @@ def write_mdp(mdp: FiniteMDP, path: FilePath) -> None:
     if not isinstance(mdp, FiniteMDP):
         raise InputError(f"write_mdp takes a FiniteMDP and then a path, not {type(mdp).__name__}.")
     if (suffix := _suffix(path)) in TABLES:
-        write_delimited(mdp, path, TABLES[suffix])
+        write_frame(outcome_frame(mdp), path)
     elif suffix == ".npz":
         containers.write_npz(pack_mdp(mdp), path)
     else:

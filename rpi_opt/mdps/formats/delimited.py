@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rpi_opt.atomic import atomic_path
 from rpi_opt.mdps.formats.containers import FilePath
-from rpi_opt.mdps.formats.text_table import TextTable, needing_utf8
+from rpi_opt.mdps.formats.text_table import SEPARATORS, TextTable, needing_utf8
 from rpi_opt.mdps.model import FiniteMDP
 from rpi_opt.mdps.sources.tables.build import from_table
 from rpi_opt.mdps.sources.tables.columns import EXPECTED, Table, find_columns, role_of
-from rpi_opt.mdps.sources.tables.text_labels import write_labels
 
 # Cells this short are told apart as 64-bit integers, five times faster than as Python strings.
 SHORT = np.dtype("S8")
 # Digits collide in pandas' hash table. Times an odd number they spread, and can be recovered.
 SCRAMBLE = 0x9E3779B97F4A7C15
 UNSCRAMBLE = pow(SCRAMBLE, -1, 2**64)
-# Rows turned into text at a time.
-CHUNK_ROWS = 100_000
-_NEEDS_QUOTES = re.compile(r'[",;|\t\n]')
 
 
 def read_delimited(
@@ -70,50 +65,21 @@ def _as_categories(column: pd.Series) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes, names), column.index)
 
 
-def write_delimited(mdp: FiniteMDP, path: FilePath, separator: str) -> None:
-    """One row for each outcome. A terminal state gets rows that end on the spot for nothing."""
-    model, outcomes = mdp.pairs, mdp.outcomes()
-    resting = np.flatnonzero(~model.live)
-    places = outcomes.pair.searchsorted(resting)
-    pair = np.insert(outcomes.pair, places, resting)
-    successor = np.insert(outcomes.next_state, places, model.state[resting])
-    chance = np.insert(outcomes.probability, places, 1.0)
-    paid = np.insert(mdp.signed(outcomes.reward), places, 0.0)
-    ends = np.insert(outcomes.ends, places, True)
-    states, actions = label_cells(mdp.states, "states"), label_cells(mdp.actions, "actions")
-    header = ["state", "action", "next_state", "probability", "cost" if mdp.minimise else "reward"]
-    header += ["terminal"] if ends.any() else []
-
-    def block(run: slice) -> list[Any]:
-        return [
-            states[model.state[pair[run]]],
-            actions[model.action[pair[run]]],
-            states[successor[run]],
-            number_cells(chance[run]),
-            number_cells(paid[run]),
-            np.array(["false", "true"], dtype=object)[ends[run].astype(int)],
-        ][: len(header)]
-
-    runs = (slice(first, first + CHUNK_ROWS) for first in range(0, len(pair), CHUNK_ROWS))
-    write_rows(path, header, map(block, runs), separator)
-
-
-def write_rows(path: FilePath, header: list[str], blocks: Iterable[Any], separator: str) -> None:
-    """Write a header, and then blocks of rows, each given as columns of finished cells."""
-    with atomic_path(path) as scratch, open(scratch, "w", encoding="utf-8", newline="") as file:
-        file.write(separator.join(header) + "\n")
+def write_delimited(blocks: Iterable[list[Any]], path: Path, separator: str) -> None:
+    """Write blocks of rows, each given as columns of text."""
+    with open(path, "w", encoding="utf-8", newline="") as file:
         for columns in blocks:
-            file.write("\n".join(map(separator.join, zip(*columns, strict=True))) + "\n")
+            rows = zip(*map(_quoted, columns), strict=True)
+            file.write("\n".join(map(separator.join, rows)) + "\n")
 
 
-def label_cells(labels: pd.Index, name: str) -> Any:
-    """A cell for each label, quoted where any separator could split it."""
-    cells = write_labels(labels, name)
-    quoted = ('"' + c.replace('"', '""') + '"' if _NEEDS_QUOTES.search(c) else c for c in cells)
-    return np.fromiter(quoted, object)
+def _quoted(cells: Any) -> Any:
+    """The cells, in quotes where any separator could split them."""
 
+    def splits(text: str) -> bool:
+        return any(mark in text for mark in (*SEPARATORS, '"', "\n"))
 
-def number_cells(values: Any) -> Any:
-    """The shortest text that reads back as each value."""
-    codes, distinct = pd.factorize(values)
-    return np.fromiter(map(repr, distinct.tolist()), object)[codes]
+    if not splits("".join(cells)):
+        return cells
+    quoted = {cell: '"' + cell.replace('"', '""') + '"' for cell in set(cells) if splits(cell)}
+    return map(quoted.get, cells, cells)

@@ -46,11 +46,17 @@ def look_alikes(labels: Iterable[Any]) -> list[list[int]]:
 
 def write_labels(labels: Iterable[Any], name: str) -> list[str]:
     """Cells that `read_label` turns back into these labels, or into their text. No formulas."""
+    plain = plain_labels(labels, name)
+    marked = {position for group in look_alikes(plain) for position in group}
+    return [_write_label(label, position in marked) for position, label in enumerate(plain)]
+
+
+def plain_labels(labels: Iterable[Any], name: str) -> list[int | float | str]:
+    """Distinct labels as the numbers and text that a table can hold."""
     plain = [_plain(label) for label in labels]
     if len(set(plain)) < len(plain):
         raise InputError(f"Two of the {name} would be written alike. Write the model as netCDF.")
-    marked = {position for group in look_alikes(plain) for position in group}
-    return [_write_label(label, position in marked) for position, label in enumerate(plain)]
+    return plain
 
 
 def _plain(label: Any) -> int | float | str:
