@@ -167,8 +167,8 @@ def test_foreign_newer_and_edited_files_are_refused(tmp_path):
     with pytest.raises(ro.InputError, match="damaged"):
         ro.read_mdp(path)
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
-    with pytest.raises(ro.InputError, match=r"format version 2.*Upgrade"):
+        file.attrs["format_version"] = 3
+    with pytest.raises(ro.InputError, match=r"format version 3.*Upgrade"):
         ro.read_mdp(path)
     with pytest.raises(FileNotFoundError):
         ro.read_mdp(tmp_path / "absent.nc")

@@ -21,7 +21,8 @@ from rpi_opt.mdps.limits import check_size
 FilePath: TypeAlias = str | os.PathLike[str]
 
 FORMAT = "rpi_opt"
-FORMAT_VERSION = 1
+# A file carries the lowest version that reads it rightly: 1, unless its attributes ask for more.
+FORMAT_VERSION = 2
 # The entry of an .npz archive that holds, as JSON, what netCDF keeps beside its arrays.
 HEADER = "rpi_opt_header"
 # What the parsers and our own unpacking raise on bytes that are not what they should be.
@@ -96,14 +97,14 @@ def read_npz(path: FilePath) -> xr.Dataset | dict[str, Any]:
 
 
 def _stamped(data: xr.Dataset) -> xr.Dataset:
-    return data.assign_attrs(format=FORMAT, format_version=FORMAT_VERSION)
+    return data.assign_attrs(format=FORMAT, format_version=data.attrs.get("format_version", 1))
 
 
 def _check_version(attrs: dict[Any, Any]) -> None:
     if attrs.get("format") != FORMAT:
         raise InputError("The file was not written by rpi_opt, so it holds no model or result.")
-    if (version := np.asarray(attrs["format_version"]).item()) != FORMAT_VERSION:
+    if (version := np.asarray(attrs["format_version"]).item()) not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"The file has format version {version}, and this release reads "
-            f"version {FORMAT_VERSION}. Upgrade rpi-opt to read it."
+            f"up to version {FORMAT_VERSION}. Upgrade rpi-opt to read it."
         )

@@ -14,6 +14,7 @@ from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.formats.containers import FilePath
 from rpi_opt.mdps.formats.delimited import write_delimited
+from rpi_opt.mdps.formats.workbook import write_workbook
 from rpi_opt.mdps.sources.tables.text_labels import write_labels
 
 # Rows turned into text at a time.
@@ -22,6 +23,7 @@ FRAME_WRITERS: dict[str, Callable[[Iterable[list[Any]], Path], None]] = {
     ".csv": partial(write_delimited, separator=","),
     ".tsv": partial(write_delimited, separator="\t"),
     ".txt": partial(write_delimited, separator="\t"),
+    ".xlsx": write_workbook,
 }
 
 
