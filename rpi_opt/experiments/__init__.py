@@ -1,7 +1,7 @@
 """Sweeps over algorithms, settings and seeds, and their metrics, tables and figures."""
 
 from rpi_opt.experiments.comparison import compare
-from rpi_opt.experiments.figures import densities, learning_curves, save_figure
+from rpi_opt.experiments.figures import densities, learning_curves, plot_against, save_figure
 from rpi_opt.experiments.metrics import auc, summarize, terminal_return
 from rpi_opt.experiments.runner import SweepWarning, sweep
 from rpi_opt.experiments.tables import table, to_csv, to_latex, to_markdown, write_table
@@ -12,6 +12,7 @@ __all__ = [
     "compare",
     "densities",
     "learning_curves",
+    "plot_against",
     "save_figure",
     "summarize",
     "sweep",

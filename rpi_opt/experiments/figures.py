@@ -16,7 +16,7 @@ import xarray as xr
 
 from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.assembly import FAILED, OK
+from rpi_opt.experiments.assembly import FAILED, OK, RESERVED_NAMES
 from rpi_opt.experiments.metrics import summarize, variable
 from rpi_opt.solvers.programs.tolerances import ROUNDING
 
@@ -165,6 +165,51 @@ def densities(
     return figure
 
 
+def plot_against(
+    runs: xr.Dataset, setting: str, values: str | Collection[str] | None = None
+) -> Figure:
+    """Draw a study: a panel for each output, against one setting.
+
+    Parameters
+    ----------
+    runs
+        What `sweep` returned. A second setting chooses the colour. With seeds, points are means
+        and bars one standard deviation.
+    setting
+        The setting that goes across.
+    values
+        The outputs to draw; by default, all that are one number a run.
+
+    Examples
+    --------
+    >>> from rpi_opt.experiments import sweep
+    >>> study = sweep(lambda price: {"sales": 9 - price}, {"price": [1, 2, 4]})
+    >>> plot_against(study, "price").axes[0].lines[0].get_xydata()[:, 1]
+    array([8., 7., 5.])
+    """
+    from matplotlib.figure import Figure
+
+    settings = [str(dim) for dim in runs["status"].dims if dim != "seed"]
+    if setting not in settings or len(settings) > 2:
+        raise InputError(f"Name one of at most two settings; the runs vary {settings}.")
+    hue = next((name for name in settings if name != setting), None)
+    drawable = [
+        str(name)
+        for name, data in runs.items()
+        if name not in RESERVED_NAMES and data.dims == runs["status"].dims and data.dtype == float
+    ]
+    names = drawable if values is None else [values] if isinstance(values, str) else list(values)
+    figure = Figure(figsize=(3.1 * len(names), 3), layout="constrained")
+    colours = _colours(runs, hue, None) if hue else {None: _COLOURS[0]}
+    for index, name in enumerate(names):
+        axes = figure.add_subplot(1, len(names), index + 1, title=_plain(name))
+        for label, colour in colours.items():
+            line = summarize(runs, name).sel({hue: label} if hue else {}).sortby(setting)
+            axes.errorbar(line[setting], line["mean"], line["std"], color=colour, marker="o")
+    figure.supxlabel(_plain(setting), fontsize=10)
+    return figure
+
+
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write `figure` in the format that the suffix of `path` names, such as .png, .pdf or .svg."""
     import matplotlib
@@ -177,8 +222,8 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
 
 
 def _other_dims(data: xr.DataArray, hue: str, panels: str | None, expected: int) -> list[str]:
-    known = [hue, "seed"] if panels is None else [hue, panels, "seed"]
-    others = [str(dim) for dim in data.dims if dim not in known]
+    known = [hue] if panels is None else [hue, panels]
+    others = [str(dim) for dim in data.dims if dim not in (*known, "seed")]
     if len(others) != expected or not set(known) <= set(data.dims):
         raise InputError(
             f"The figure needs values over {known}{' and steps' * expected}, and these are over "

@@ -96,16 +96,21 @@ def summarize(
     """
     if not 0 < confidence < 1:
         raise InputError(f"confidence must be between 0 and 1, not {confidence}.")
-    ran = runs["status"] != NOT_RUN
+    status, data = (seeded(variable(runs, given)) for given in ("status", values))
+    ran = status != NOT_RUN
     count = ran.sum("seed")
-    data = variable(runs, values)
     mean = data.where(ran, 0).sum("seed", skipna=False) / count.where(count > 0)
     freedom = (count - 1).where(count > 1)
     std = (((data - mean) ** 2).where(ran, 0).sum("seed", skipna=False) / freedom) ** 0.5
     margin = special.stdtrit(freedom, (1 + confidence) / 2) * std / np.sqrt(freedom + 1)
     statistics = {"mean": mean, "std": std, "low": mean - margin, "high": mean + margin}
-    failed = (runs["status"] == FAILED).sum("seed")
+    failed = (status == FAILED).sum("seed")
     return xr.Dataset({**statistics, "count": count, "failed": failed})
+
+
+def seeded(values: xr.DataArray) -> xr.DataArray:
+    """Return `values` with a dimension of seeds, which a study lacks."""
+    return values if "seed" in values.dims else values.expand_dims("seed")
 
 
 def variable(runs: xr.Dataset, values: str | xr.DataArray) -> xr.DataArray:

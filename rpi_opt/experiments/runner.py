@@ -40,7 +40,7 @@ class SweepWarning(RuntimeWarning):
 def sweep(
     run: Callable[..., Any],
     grid: Grid,
-    seeds: Seeds | Callable[..., Seeds],
+    seeds: Seeds | Callable[..., Seeds] | None = None,
     *,
     fixed: Mapping[str, Any] | None = None,
     group_size: int | Callable[..., int] | None = None,
@@ -63,7 +63,8 @@ def sweep(
         (models, solvers, arrays). Each setting becomes a dimension.
     seeds
         A count or a list. Or a function that takes a cell's labels as keywords and returns
-        either; 0 leaves the cell out.
+        either; 0 leaves the cell out. Without seeds, `run` is called once for each cell and gets
+        no `seed`, and the Dataset has no such dimension.
     fixed
         Settings that every run gets.
     group_size
@@ -110,18 +111,22 @@ def sweep(
         raise InputError(f"workers must be a positive integer, or -1 for all cores: {workers!r}.")
     if stored_only and store is None:
         raise InputError("stored_only needs a store.")
-    grouped = group_size is not None
-    units = plan_units(choices, seeds, 1 if group_size is None else group_size)
+    if seeds is None and group_size is not None:
+        raise InputError("group_size needs seeds.")
+    keyword = None if seeds is None else "seed" if group_size is None else "seeds"
+    units = plan_units(
+        choices, 1 if seeds is None else seeds, 1 if group_size is None else group_size
+    )
     versions = _versions()
 
     disk = None if store is None else Store(store)
-    keys = _keys((run, sorted(fixed.items()), grouped, versions), choices, units) if disk else []
+    keys = _keys((run, sorted(fixed.items()), keyword, versions), choices, units) if disk else []
     done = {i: found for i, key in enumerate(keys) if disk and (found := disk.load(key))}
 
     def job(index: int) -> Any:
         unit = units[index]
         settings = fixed | {name: choices[name][label] for name, label in unit.labels.items()}
-        return joblib.delayed(_execute)(index, run, settings, unit, grouped)
+        return joblib.delayed(_execute)(index, run, settings, unit, keyword)
 
     missing = [index for index in range(len(units)) if index not in done]
     if missing and not stored_only:
@@ -149,7 +154,7 @@ def sweep(
         "versions": json.dumps(versions),
     }
     _warn_of_failures(units, done)
-    return runs
+    return runs if keyword else runs.squeeze("seed", drop=True)
 
 
 def _versions() -> dict[str, str]:
@@ -181,7 +186,7 @@ def _keys(common: object, choices: dict[str, dict[Any, Any]], units: list[Unit])
 
 
 def _execute(
-    index: int, run: Callable[..., Any], settings: dict[str, Any], unit: Unit, grouped: bool
+    index: int, run: Callable[..., Any], settings: dict[str, Any], unit: Unit, keyword: str | None
 ) -> tuple[int, list[Record]]:
     """Run one unit, wherever joblib sends it."""
     # Sums round differently on more threads. The limit stays, as another run may share a Dask
@@ -191,12 +196,12 @@ def _execute(
     run, settings = copy.deepcopy((run, settings))
     start = time.thread_time()
     try:
-        if grouped:
+        if keyword == "seeds":
             outputs = run(**settings, seeds=list(unit.seeds))
             if isinstance(outputs, Mapping) or len(outputs) != len(unit.seeds):
                 raise InputError("With group_size, a run must return a list: one output a seed.")
         else:
-            outputs = [run(**settings, seed=unit.seeds[0])]
+            outputs = [run(**settings, **({keyword: unit.seeds[0]} if keyword else {}))]
         taken = (*RESERVED_NAMES, *unit.labels)
         records: list[Record] = [{"output": plain_output(output, taken)} for output in outputs]
     except Exception as error:

@@ -11,7 +11,6 @@ import xarray as xr
 
 from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.assembly import NOT_RUN
 from rpi_opt.experiments.metrics import summarize
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
@@ -90,7 +89,7 @@ def table(
                 "Select or reduce the others first."
             )
 
-    usual = None if counts else int((runs["status"] != NOT_RUN).sum("seed").max())
+    usual = None if counts else max(int(each["count"].max()) for each in summaries.values())
     across = [None] if columns is None else runs[columns].values.tolist()
     lines = []
     for label in runs[rows].values.tolist():
