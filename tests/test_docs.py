@@ -14,17 +14,28 @@ BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTAL
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 
 
+def run_blocks(text, name, capsys):
+    namespace = {"__name__": "__main__"}
+    for code, shown in BLOCK.findall(text):
+        exec(compile(code, name, "exec"), namespace)
+        printed, flags = capsys.readouterr().out, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        if shown:
+            assert printed.strip(), f"This block prints nothing:\n{code}"
+            assert doctest.OutputChecker().check_output(shown, printed, flags), printed
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
 def test_code_blocks_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for code, shown in BLOCK.findall(page.read_text("utf-8")):
-        exec(compile(code, page.name, "exec"), namespace)
-        printed, flags = capsys.readouterr().out, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-        if shown and printed:
-            assert doctest.OutputChecker().check_output(shown, printed, flags), printed
+    run_blocks(page.read_text("utf-8"), page.name, capsys)
+
+
+@pytest.mark.parametrize(("code", "shown"), [("2", "2"), ("2", "..."), ("print(3)", "2")])
+def test_a_block_must_print_what_it_shows(code, shown, capsys):
+    with pytest.raises(AssertionError):
+        run_blocks(f"```python\n{code}\n```\n\n```text\n{shown}\n```\n", "page", capsys)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
