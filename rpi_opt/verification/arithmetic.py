@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
@@ -17,8 +16,10 @@ from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 from rpi_opt.arrays import EPS, Floats, Mask, Matrix, dense, largest
 from rpi_opt.mdps.graph import end_components, endless_states
 from rpi_opt.mdps.pairs import PairModel, Policy
-from rpi_opt.verification.tolerances import TOLERANCE
 
+# The rounding that a claim is allowed, relative to the size of its numbers. It is about 900
+# roundings: a long Bellman row takes a few dozen, and solvers keep ties within 1e-13.
+TOLERANCE = 2e-13
 # Up to this many unknowns, a dense factorisation takes a few milliseconds.
 FEW_UNKNOWNS = 400
 # Chains that this many Krylov steps barely help mix slowly, and such chains factorise sparsely.
@@ -28,15 +29,19 @@ EAGER_PAIRS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Valued:
+class PolicyValue:
     """A policy's exact value."""
 
     values: Floats
     """(S,) NaN where, at discount 1, the total has no limit."""
     size: float
     """The largest number that went into them."""
-    horizon: float
+    compounding: float
     """The most by which an error in one step can compound."""
+
+    def rounding(self, tolerance: float) -> float:
+        """How far they may be off, if each step is off by `tolerance` of its numbers."""
+        return tolerance * self.size * self.compounding
 
 
 class Dynamics:
@@ -47,7 +52,10 @@ class Dynamics:
         index = model.transitions.index
         self.row = np.arange(model.n_pairs) if index is None else index
         self.first = np.searchsorted(model.state, np.arange(model.n_states))
-        self.horizon = 1 / (1 - self.discount) if self.discount < 1 else np.inf
+        self.compounding = 1 / (1 - self.discount) if self.discount < 1 else np.inf
+        parts = np.ones(model.n_pairs), self.row, np.arange(model.n_pairs + 1)
+        self._rows_of_pairs = sparse.csr_array(parts, shape=(model.n_pairs, self.matrix.shape[0]))
+        self._least_mass = float(self.matrix.sum(axis=1).min())
         self._iterating = True
 
     def ahead(self, values: Floats) -> Floats:
@@ -84,31 +92,21 @@ class Dynamics:
         shape = self.model.n_states, self.model.n_pairs
         return sparse.csr_array((chances, (self.model.state[pairs], pairs)), shape=shape)
 
-    @cached_property
-    def _rows_of_pairs(self) -> Matrix:
-        count = len(self.row)
-        parts = np.ones(count), self.row, np.arange(count + 1)
-        return sparse.csr_array(parts, shape=(count, self.matrix.shape[0]))
-
-    @cached_property
-    def _least_mass(self) -> float:
-        return float(self.matrix.sum(axis=1).min())
-
-    def evaluate(self, policy: Policy, stopped: Mask | None = None) -> Valued:
+    def evaluate(self, policy: Policy, stopped: Mask | None = None) -> PolicyValue:
         """V_μ. At discount 1, `stopped` marks states that idle for ever at no reward."""
         moves = self.discount * self.choices(policy) @ self._rows_of_pairs
         rewards = self.mean(self.model.rewards, policy)
         paid = self.mean(np.abs(self.model.rewards), policy)
         if self.discount < 1:
             values = self._solve(moves, rewards)
-            return Valued(values, max(largest(values), largest(paid)), self.horizon)
+            return PolicyValue(values, max(largest(values), largest(paid)), self.compounding)
         stopped = np.zeros(len(paid), dtype=bool) if stopped is None else stopped
         endless = _endless(self.model, policy, stopped)
         moving = 1.0 - (endless | stopped)
         moves = sparse.diags_array(moving) @ moves
         values, steps = self._solve(moves, moving * rewards), self._solve(moves, moving)
         size = max(largest(values), largest(paid))
-        return Valued(np.where(endless & (paid > 0), np.nan, values), size, 1 + largest(steps))
+        return PolicyValue(np.where(endless & (paid > 0), np.nan, values), size, 1 + largest(steps))
 
     def ceiling(self, values: Floats) -> Floats:
         """(S,) a bound on V* from any state values, for a discount below 1."""
@@ -186,6 +184,7 @@ class Optimum:
         if dynamics.discount == 1:
             self._may_stop[model.state[end_components(model, model.rewards == 0)[0]]] = True
         self.low = dynamics.evaluate(policy)
+        self.first = policy, self.low
         for _ in range(EAGER_PAIRS // model.n_pairs):
             if self.found:
                 break

@@ -98,8 +98,8 @@ class Report:
 class Ledger:
     """Keeps, for each claim, the margin that is smallest beside its own tolerance."""
 
-    def __init__(self, mdp: FiniteMDP) -> None:
-        self.mdp = mdp
+    def __init__(self, mdp: FiniteMDP, tolerance: float) -> None:
+        self.mdp, self.tolerance = mdp, tolerance
         self._worst: dict[str, tuple[float, Check]] = {}
         self._remarks: dict[str, tuple[str, str]] = {}
 

@@ -15,9 +15,10 @@ import rpi_opt as ro
 from rpi_opt import verification
 from rpi_opt.features.matrix import FeatureMatrix
 from rpi_opt.mdps.pairs import Policy
-from rpi_opt.verification import arithmetic, span
+from rpi_opt.verification import arithmetic
 from rpi_opt.verification.arithmetic import Dynamics, Optimum
-from rpi_opt.verification.exact import Rational
+from rpi_opt.verification.rational import Rational
+from rpi_opt.verification.runs import span
 
 seeds = st.integers(0, 10**6)
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -26,7 +27,7 @@ quick = settings(max_examples=25, deadline=None, derandomize=True, database=None
 def test_it_imports_nothing_from_the_solvers():
     imported = [
         f"{getattr(node, 'module', '')}.{alias.name}"
-        for path in Path(verification.__file__).parent.glob("*.py")
+        for path in Path(verification.__file__).parent.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names

@@ -10,9 +10,8 @@ import numpy as np
 
 from rpi_opt.arrays import Floats, dense, largest
 from rpi_opt.verification.arithmetic import Dynamics
-from rpi_opt.verification.projection import Shortfall, Step
-from rpi_opt.verification.span import Span
-from rpi_opt.verification.tolerances import STEP_ACCURACY, WITNESS_ERROR
+from rpi_opt.verification.runs.projection import STEP_ACCURACY, WITNESS_ERROR, Shortfall, Step
+from rpi_opt.verification.runs.span import Span
 
 Constraints = Callable[[Any], list[Any]]
 

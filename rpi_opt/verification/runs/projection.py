@@ -20,11 +20,15 @@ from scipy.optimize import nnls
 from rpi_opt.arrays import Floats, Ints, dense, largest
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.verification.arithmetic import Dynamics
-from rpi_opt.verification.span import MAX_COLUMNS, Span
-from rpi_opt.verification.tolerances import WITNESS_ERROR
+from rpi_opt.verification.runs.span import MAX_COLUMNS, Span
 
 Shortfall = tuple[float, int | None]
 
+# What an LP solver delivers, relative to the residual that its step set out to close.
+STEP_ACCURACY = 1e-6
+# A better point counts as feasible if it breaks no row by this share of its move. Solvers are held
+# to 1e-7, so one that they were entitled to miss is not held against them.
+WITNESS_ERROR = 1e-10
 # Rounds of adding rows. A true step takes one or two.
 MAX_ROUNDS = 40
 

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from rpi_opt.arrays import Floats, largest
+from rpi_opt.arrays import EPS, Floats, largest
 from rpi_opt.errors import InputError
 from rpi_opt.features.matrix import read_features
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
 from rpi_opt.verification.arithmetic import Dynamics
-from rpi_opt.verification.span import Span
-from rpi_opt.verification.tolerances import REBUILDING
+from rpi_opt.verification.runs.span import Span
 
 RPI_FAMILY = ("rpi", "rpi_mean", "conservative_rpi")
-# Stored probabilities that miss 1 by more than this are damaged, not rounded.
-SUM_ERROR = 1e-9
+# The error of rebuilding f from its weights, relative to max |Φ||w|. It does not compound.
+REBUILDING = 64 * EPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +36,7 @@ class Iterate:
     """On the span's columns, in the user's units."""
     outside: Floats | None = None
     """(n,) how far `values` is from a member of the class, if it is not one by construction."""
-    blur: float = 0.0
+    rebuilding: float = 0.0
     """The rounding in making a member from `weights`."""
     row: Mapping[str, float] = field(default_factory=dict)
     """The numbers that the history records for it."""
@@ -53,7 +52,9 @@ class Run:
     span: Span | None
     weights: Floats
     """(n,) of the mean that an ℓ1 step maximises; they sum to 1."""
-    algorithm: str = "rpi"
+    pointwise: bool = True
+    """Whether f never falls anywhere, and not only in that mean."""
+    conservative: bool = False
     l1: bool = False
     strictly_monotone: bool = False
     """Whether each step claims to maximise a strictly monotone norm."""
@@ -75,7 +76,7 @@ def of_result(mdp: FiniteMDP, result: Result) -> Run:
         )
     weights = np.pad(weights, [(0, 0), (0, span.width - weights.shape[1])])
     # Weights are sums of steps, so they keep the rounding of the largest weights before them.
-    blurs = REBUILDING * np.fmax.accumulate(span.sizes(weights))
+    rebuilding = REBUILDING * np.fmax.accumulate(span.sizes(weights))
     steps = history["step"].values
     numbers = {
         str(name): column.values
@@ -87,10 +88,11 @@ def of_result(mdp: FiniteMDP, result: Result) -> Run:
 
     def policy(k: int) -> Policy:
         name = f"The policy of iteration {k}"
-        if k in mixed:
-            chances = _distribution(mdp, history["probabilities"].values[mixed[k]], name)
         pairs = mdp.labels.find_pairs(actions[k], name, ~mdp.pairs.terminal)
-        return Policy(pairs, chances if k in mixed else None)
+        if k not in mixed:
+            return Policy(pairs)
+        table = mdp.labels.over_pairs(history["probabilities"].values[mixed[k]], name, fill=0.0)
+        return Policy(pairs, mdp.read_policy(table, name).probabilities)
 
     def iterates() -> Iterator[Iterate]:
         for k in range(count):
@@ -103,7 +105,7 @@ def of_result(mdp: FiniteMDP, result: Result) -> Run:
                 values = mdp.signed(result.pair_values)
             step = str(steps[k]) if k else "start"
             outside = None if member is values else values - member
-            yield Iterate(values, policy(k), step, columns, weights[k], outside, blurs[k], row)
+            yield Iterate(values, policy(k), step, columns, weights[k], outside, rebuilding[k], row)
 
     ours = result.algorithm in RPI_FAMILY
     return Run(
@@ -112,7 +114,8 @@ def of_result(mdp: FiniteMDP, result: Result) -> Run:
         policy(count - 1),
         span,
         _normalised(mdp, result.norm_weights),
-        result.algorithm,
+        pointwise=result.algorithm != "rpi_mean",
+        conservative=result.algorithm == "conservative_rpi",
         l1=ours and settings.get("norm_kind") == "l1",
         strictly_monotone=ours and bool(settings.get("strictly_monotone")),
         converged=result.stop_reason == "converged",
@@ -125,11 +128,11 @@ def of_sequence(
     mdp: FiniteMDP, dynamics: Dynamics, estimates: Any, policies: Any, features: Any, l1: Any
 ) -> Run:
     """A user's own estimates, and the policies chosen from them."""
-    tables = [mdp.read_q_values(f, f"estimates[{k}]") for k, f in _items(estimates, "estimates")]
+    tables = _read_each(estimates, "estimates", mdp.read_q_values)
     if policies is None:
         chosen = [dynamics.greedy(values) for values in tables]
     else:
-        chosen = [mdp.read_policy(p, f"policies[{k}]") for k, p in _items(policies, "policies")]
+        chosen = _read_each(policies, "policies", mdp.read_policy)
     if len(chosen) != len(tables):
         raise InputError(
             f"There are {len(tables)} estimates and {len(chosen)} policies. Give one policy for "
@@ -147,15 +150,17 @@ def of_sequence(
             )
 
     def iterates() -> Iterator[Iterate]:
-        blur = 0.0
+        rebuilding = 0.0
         for k, (values, policy) in enumerate(zip(tables, chosen, strict=True)):
             step = "evaluate" if k else "start"
             if span is None:
                 yield Iterate(values, policy, step)
                 continue
             fitted = span.fit(values)
-            blur = max(blur, REBUILDING * span.sizes(fitted[None])[0])
-            yield Iterate(values, policy, step, span.width, fitted, values - span @ fitted, blur)
+            rebuilding = max(rebuilding, REBUILDING * span.sizes(fitted[None])[0])
+            yield Iterate(
+                values, policy, step, span.width, fitted, values - span @ fitted, rebuilding
+            )
 
     return Run(
         "your sequence",
@@ -169,19 +174,12 @@ def of_sequence(
     )
 
 
-def _items(sequence: Any, name: str) -> list[tuple[int, Any]]:
+def _read_each(sequence: Any, name: str, read: Callable[[Any, str], Any]) -> list[Any]:
     if isinstance(sequence, str | Mapping) or not np.iterable(sequence):
         raise InputError(f"{name} must be a sequence with an entry for each iteration.")
-    if not (items := list(enumerate(sequence))):
+    if not (items := [read(item, f"{name}[{k}]") for k, item in enumerate(sequence)]):
         raise InputError(f"{name} is empty.")
     return items
-
-
-def _distribution(mdp: FiniteMDP, chances: Floats, name: str) -> Floats:
-    sums = np.bincount(mdp.pairs.state, chances)[mdp.pairs.state]
-    if (wrong := ~((chances >= 0) & (np.abs(sums - 1) <= SUM_ERROR))).any():
-        raise InputError(f"{name} is not a distribution at {mdp.labels.place(wrong.argmax())}.")
-    return chances / sums
 
 
 def _normalised(mdp: FiniteMDP, weights: Floats | None) -> Floats:

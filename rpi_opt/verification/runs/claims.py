@@ -1,4 +1,8 @@
-"""The claims about a run, checked one iterate at a time."""
+"""The claims about a run, checked one iterate at a time.
+
+Iterate k is judged by its own size, never by that of the start or of the rewards. The solver's
+error is not allowed to the claims on which safety rests.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from rpi_opt.arrays import Floats, largest
-from rpi_opt.verification import constrained, projection
-from rpi_opt.verification.arithmetic import Dynamics, Optimum, Valued
+from rpi_opt.verification.arithmetic import Optimum, PolicyValue
 from rpi_opt.verification.report import NOT_CHECKED, NOT_MET, PASS, Ledger
-from rpi_opt.verification.runs import Iterate, Run
-from rpi_opt.verification.tolerances import STEP_ACCURACY
+from rpi_opt.verification.runs import constrained, projection
+from rpi_opt.verification.runs.iterates import Iterate, Run
+from rpi_opt.verification.runs.projection import STEP_ACCURACY
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Measured:
     """An iterate f with policy μ, and what the model makes of them."""
 
     k: int
@@ -26,49 +30,49 @@ class Frame:
     """T_μ f − f."""
     best_residual: Floats
     """T f − f."""
-    true: Valued
+    true: PolicyValue
     true_q: Floats
     """Q_μ."""
-    noise: float
+    solver_error: float
     """How far the step to f may be from the best one, before that compounds."""
-    near: float
+    step_tolerance: float
     """The tolerance for one step of arithmetic on f."""
-    far: float
+    value_tolerance: float
     """The tolerance for comparing f with a policy's value."""
 
 
 class Auditor:
     """Checks a run's claims, and enters each margin in the ledger."""
 
-    def __init__(self, ledger: Ledger, dynamics: Dynamics, run: Run, tolerance: float) -> None:
-        self.ledger, self.dynamics, self.run, self.tolerance = ledger, dynamics, run, tolerance
-        self.mdp, self.model = ledger.mdp, dynamics.model
-        self.optimum = Optimum(dynamics, run.last_policy)
+    def __init__(self, ledger: Ledger, optimum: Optimum, run: Run) -> None:
+        self.ledger, self.optimum, self.dynamics, self.run = ledger, optimum, optimum.dynamics, run
+        self.mdp, self.model, self.tolerance = ledger.mdp, ledger.mdp.pairs, ledger.tolerance
 
-    def audit(self) -> Frame:
-        """Check every iterate, holding two at a time. Returns the last."""
+    def audit(self) -> int:
+        """Check every iterate, holding two at a time. Returns the last's number."""
         last = None
         for k, iterate in enumerate(self.run.iterates):
-            now = self._frame(k, iterate, last)
+            now = self._measure(k, iterate, last)
             self._membership(now)
             self._safety(now, now)
             self._distance(now)
             self._record(now, last)
             if last is not None:
-                reach = now.far + last.far + now.noise * self.dynamics.horizon
-                self._monotonicity(now, last, reach)
-                self._improvement(now, last, now.near + now.noise)
+                between = now.value_tolerance + last.value_tolerance
+                between += now.solver_error * self.dynamics.compounding
+                self._monotonicity(now, last, between)
+                self._improvement(now, last, now.step_tolerance + now.solver_error)
                 if iterate.step != "jump":
                     self._safety(now, last)
-                    self._optimality(now, last, reach)
+                    self._optimality(now, last, between)
             last = now
         assert last is not None
         self._tight_coordinate(last)
         for claim in ("monotonicity", "greedy step", "policy iteration", "l1 projection"):
             self.ledger.remark(claim, NOT_MET, "the run took no step that it applies to.")
-        return last
+        return last.k
 
-    def _frame(self, k: int, iterate: Iterate, last: Frame | None) -> Frame:
+    def _measure(self, k: int, iterate: Iterate, last: Measured | None) -> Measured:
         dynamics, f, policy = self.dynamics, iterate.values, iterate.policy
         if last is not None and policy.same_as(last.iterate.policy):
             true, true_q = last.true, last.true_q
@@ -76,29 +80,21 @@ class Auditor:
             true = dynamics.evaluate(policy)
             true_q = dynamics.backup(true.values)
         # Where the answer is 0, f is the solver's noise less a correction, and rounds like them.
-        noise = 0.0 if last is None else STEP_ACCURACY * last.residual.max(initial=0.0)
-        values, size = dynamics.mean(f, policy), max(largest(f), noise)
+        error = 0.0 if last is None else STEP_ACCURACY * last.residual.max(initial=0.0)
+        values, size = dynamics.mean(f, policy), max(largest(f), error)
         self.optimum.cap(values)
-        return Frame(
-            k,
-            iterate,
-            values,
-            dynamics.backup(values) - f,
-            dynamics.backup(dynamics.best(f)) - f,
-            true,
-            true_q,
-            noise=noise,
-            near=self.tolerance * size + iterate.blur,
-            far=self.tolerance * max(size, true.size) * dynamics.horizon + iterate.blur,
-        )
+        residuals = dynamics.backup(values) - f, dynamics.backup(dynamics.best(f)) - f
+        in_step = self.tolerance * size + iterate.rebuilding
+        in_value = self.tolerance * max(size, true.size) * dynamics.compounding + iterate.rebuilding
+        return Measured(k, iterate, values, *residuals, true, true_q, error, in_step, in_value)
 
-    def _membership(self, now: Frame) -> None:
+    def _membership(self, now: Measured) -> None:
         ledger, run, iterate = self.ledger, self.run, now.iterate
         if run.span is None:
             ledger.remark("membership", NOT_MET, "no features were given.")
             return
         if iterate.outside is not None:
-            ledger.over_pairs("membership", -np.abs(iterate.outside), now.near, now.k)
+            ledger.over_pairs("membership", -np.abs(iterate.outside), now.step_tolerance, now.k)
         if run.constrained and run.constraints is None:
             ledger.remark("membership", PASS, f"of the span only, since {_NOT_SAVED}")
         elif run.constrained:
@@ -107,30 +103,30 @@ class Auditor:
                 allowed = STEP_ACCURACY * max(largest(weights), 1.0)
                 ledger.add("membership", -broken, allowed, now.k, f"constraint {number}")
 
-    def _safety(self, now: Frame, chooser: Frame) -> None:
+    def _safety(self, now: Measured, chooser: Measured) -> None:
         """T_μ f ≥ f and Q_μ ≥ f, for the f of `now` and the μ of `chooser`."""
-        f, dynamics = now.iterate.values, self.dynamics
+        f = now.iterate.values
         residual = now.residual if chooser is now else self._slack(now, chooser)
-        self.ledger.over_pairs("feasibility", residual, now.near, now.k)
-        far = max(now.far, self.tolerance * chooser.true.size * dynamics.horizon)
-        self.ledger.over_pairs("lower bound", chooser.true_q - f, far, now.k)
+        self.ledger.over_pairs("feasibility", residual, now.step_tolerance, now.k)
+        tolerance = max(now.value_tolerance, chooser.true.rounding(self.tolerance))
+        self.ledger.over_pairs("lower bound", chooser.true_q - f, tolerance, now.k)
 
-    def _slack(self, now: Frame, last: Frame) -> Floats:
+    def _slack(self, now: Measured, last: Measured) -> Floats:
         """T_μ f − f, for the policy that the step evaluated."""
         f = now.iterate.values
         return self.dynamics.backup(self.dynamics.mean(f, last.iterate.policy)) - f
 
-    def _monotonicity(self, now: Frame, last: Frame, tolerance: float) -> None:
+    def _monotonicity(self, now: Measured, last: Measured, tolerance: float) -> None:
         rise = now.iterate.values - last.iterate.values
-        if self.run.algorithm == "rpi_mean":
-            self.ledger.add("monotonicity", self.run.weights @ rise, tolerance, now.k, "the mean")
-        else:
+        if self.run.pointwise:
             self.ledger.over_pairs("monotonicity", rise, tolerance, now.k)
+        else:
+            self.ledger.add("monotonicity", self.run.weights @ rise, tolerance, now.k, "the mean")
 
-    def _improvement(self, now: Frame, last: Frame, tolerance: float) -> None:
+    def _improvement(self, now: Measured, last: Measured, tolerance: float) -> None:
         """The policy is greedy, or for Conservative RPI the stated mixture with the last one."""
         dynamics, ledger, f, row = self.dynamics, self.ledger, now.iterate.values, now.iterate.row
-        if self.run.algorithm != "conservative_rpi":
+        if not self.run.conservative:
             ledger.over_states("greedy step", now.values - dynamics.best(f), tolerance, now.k)
             return
         share, before = row.get("step_size", np.nan), last.iterate.policy
@@ -141,18 +137,18 @@ class Auditor:
         ledger.over_states("greedy step", -dropped.clip(min=0) * largest(f), tolerance, now.k)
         gain = (now.true_q - f) @ self.model.live / max(self.model.live.sum(), 1)
         margin = gain - row.get("promised_gain", np.nan)
-        ledger.add("promised gain", margin, now.far, now.k, "the mean")
+        ledger.add("promised gain", margin, now.value_tolerance, now.k, "the mean")
 
-    def _distance(self, now: Frame) -> None:
+    def _distance(self, now: Measured) -> None:
         """Q* − Q_μ ≤ ‖T f − f‖ / (1 − γ)."""
         dynamics = self.dynamics
-        ceiling = now.true_q + largest(now.best_residual) * dynamics.horizon
-        tolerance = now.far + now.near * dynamics.horizon
+        ceiling = now.true_q + largest(now.best_residual) * dynamics.compounding
+        tolerance = now.value_tolerance + now.step_tolerance * dynamics.compounding
         self.optimum.cap(dynamics.best(now.iterate.values))
         room = self.optimum.margins(lambda best: ceiling - dynamics.backup(best), tolerance)
         self.ledger.over_pairs("distance to optimum", room, tolerance, now.k)
 
-    def _record(self, now: Frame, last: Frame | None) -> None:
+    def _record(self, now: Measured, last: Measured | None) -> None:
         """The history's numbers are those of its iterates, and its bounds hold."""
         ledger, row, f = self.ledger, now.iterate.row, now.iterate.values
         if not row:
@@ -161,29 +157,32 @@ class Auditor:
         evaluated = last is not None and now.iterate.step == "evaluate"
         slack = self._slack(now, last) if last and evaluated else now.residual
         fall = (last.iterate.values - f).max(initial=0.0) if last else 0.0
-        exact = self.tolerance * max(true.size, self.optimum.low.size) * true.horizon
+        allowed = max(true.rounding(self.tolerance), self.optimum.low.rounding(self.tolerance))
         worked_out = {
-            "estimate": (sign * initial @ now.values, now.near),
-            "bellman_violation": ((-slack).max(initial=0.0), now.near),
-            "monotone_violation": (fall, now.near + (last.near if last else 0.0)),
+            "estimate": (sign * initial @ now.values, now.step_tolerance),
+            "bellman_violation": ((-slack).max(initial=0.0), now.step_tolerance),
+            "monotone_violation": (
+                fall,
+                now.step_tolerance + (last.step_tolerance if last else 0.0),
+            ),
         }
         if not np.isnan(row["true_return"]):
-            worked_out["true_return"] = sign * initial @ true.values, exact
+            worked_out["true_return"] = sign * initial @ true.values, allowed
         for name, (number, tolerance) in worked_out.items():
             ledger.add("record", -abs(row[name] - number), tolerance, now.k, name)
 
         floor, top = ("upper", "lower") if self.mdp.minimise else ("lower", "upper")
         margins = {
             floor: initial @ true.values - sign * row[floor],
-            top: self.optimum.margins(lambda best: sign * row[top] - initial @ best, exact),
+            top: self.optimum.margins(lambda best: sign * row[top] - initial @ best, allowed),
             "gap": self.optimum.margins(
-                lambda best: row["gap"] - (best - true.values).max(), exact
+                lambda best: row["gap"] - (best - true.values).max(), allowed
             ),
         }
         for name, margin in margins.items():
-            ledger.add("certificate", margin, exact, now.k, f"history's {name}")
+            ledger.add("certificate", margin, allowed, now.k, f"history's {name}")
 
-    def _optimality(self, now: Frame, last: Frame, tolerance: float) -> None:
+    def _optimality(self, now: Measured, last: Measured, tolerance: float) -> None:
         """What follows from an evaluation step being the best that the class allows."""
         ledger, run, f = self.ledger, self.run, now.iterate.values
         if run.span is None or not run.strictly_monotone:
@@ -199,13 +198,13 @@ class Auditor:
             ledger.remark("l1 projection", NOT_MET, _NO_L1)
             return
         slack = self._slack(now, last)
-        if run.algorithm != "rpi_mean":
+        if run.pointwise:
             slack = np.concatenate([slack, f - last.iterate.values])
         if not np.isfinite(slack).all():  # other claims have failed on it
             return
-        blur = now.iterate.blur + last.iterate.blur
+        rebuilding = now.iterate.rebuilding + last.iterate.rebuilding
         step = projection.Step(
-            last.iterate.policy, now.iterate.columns, run.weights, headroom, slack - blur
+            last.iterate.policy, now.iterate.columns, run.weights, headroom, slack - rebuilding
         )
         found = projection.shortfall(self.dynamics, run.span, step, tolerance)
         # The best step in the whole span is also the best within any constraints that it meets.
@@ -223,7 +222,7 @@ class Auditor:
             note = "a feasible point is nearer to Q of the policy, most of all at that pair."
             ledger.add("l1 projection", -found[0], tolerance, now.k, place, note)
 
-    def _tight_coordinate(self, last: Frame) -> None:
+    def _tight_coordinate(self, last: Measured) -> None:
         """At the limit T f = f somewhere. The class has a constant, so it has points just above."""
         run, claim = self.run, "tight coordinate"
         if not run.strictly_monotone:
@@ -234,8 +233,8 @@ class Auditor:
             self.ledger.remark(claim, NOT_MET, "the last policy is not greedy.")
         else:
             # Raising f by c uses up (1 − γ) c of every row's slack, but c where the episode ends.
-            compounding = self.dynamics.horizon if self.model.can_end else 1.0
-            tolerance = (last.near + last.noise) * compounding
+            compounding = self.dynamics.compounding if self.model.can_end else 1.0
+            tolerance = (last.step_tolerance + last.solver_error) * compounding
             distances = np.abs(last.best_residual)
             pair = np.where(self.model.live, distances, np.inf).argmin()
             self.ledger.add(claim, -distances[pair], tolerance, last.k, self.mdp.labels.place(pair))
