@@ -61,7 +61,7 @@ def test_every_path_solves_the_whole_program(n_states, kind, monkeypatch):
     mdp, policy = model.mdp(), rng.dirichlet(np.ones(3), n_states)
     table = given = rng.normal(size=(3 * n_states, 85 if kind == "screened" else 5))
     if kind in ("pooled", "blocked"):
-        monkeypatch.setattr("rpi_opt.solvers.programs.generation.POOL_ENTRIES", 1)
+        monkeypatch.setattr("rpi_opt.solvers.rpi.listed.step.scan.POOL_ENTRIES", 1)
     if kind == "blocked":
         monkeypatch.setattr("rpi_opt.features.matrix.BLOCK_ENTRIES", 1)
         given = ro.features.from_function(mdp, lambda s, a: table[3 * s + a], blocked=True)

@@ -9,9 +9,8 @@ from rpi_opt.arrays import Floats, Ints, check_count, largest
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Result
-from rpi_opt.solvers.baselines import loop
-from rpi_opt.solvers.rpi.listed.recording import Recorder
-from rpi_opt.solvers.rpi.listed.starts import member
+from rpi_opt.solvers.baselines.problem import Baseline
+from rpi_opt.solvers.rpi.listed.estimates import Estimate, member
 
 # A change below this share of the estimate's size is near enough to rounding to stop at.
 SETTLED = 1e-11
@@ -49,42 +48,33 @@ def ampi_q(
     >>> ro.ampi_q(mdp, ro.features.tabular(mdp)).values.values.round(3)
     array([26.244, 29.484, 33.484])
     """
-    matrix, basis = loop.prepare("ampi_q", mdp, features)
-    model, start = mdp.pairs, loop.first_policy(mdp, initial_policy)
-    depth, seed = check_count(depth, "depth"), check_count(seed, "seed", 0)
-    rollouts = None if rollouts is None else check_count(rollouts, "rollouts")
-    target = (
-        _Expectation(model, depth) if rollouts is None else _Rollouts(model, depth, rollouts, seed)
-    )
-
-    def iterates(policy: Policy) -> loop.Iterates:
-        values = np.zeros(model.n_pairs)
-        while True:
-            f = member(basis, target(values, policy))
-            previous, policy = policy, loop.improved(model, f, policy)
-            yield f, policy
-            settled = largest(f.values - values) <= SETTLED * largest(model.average(values, policy))
-            if settled and policy.same_as(previous) and rollouts is None:
-                return
-            values = f.values
-
-    settings = {"depth": depth, "rollouts": rollouts, "seed": seed}
-    recorder = Recorder(mdp, matrix, true_return)
-    return loop.record_run(
-        "ampi_q", recorder, basis, start, iterates(start), max_iterations, settings
-    )
+    problem = _Ampi(mdp, features, initial_policy, true_return)
+    problem.depth, seed = check_count(depth, "depth"), check_count(seed, "seed", 0)
+    if rollouts is not None:
+        rollouts = check_count(rollouts, "rollouts")
+        problem.rollouts = _Rollouts(mdp.pairs, problem.depth, rollouts, seed)
+    return problem.run(max_iterations, depth=problem.depth, rollouts=rollouts, seed=seed)
 
 
-class _Expectation:
-    """T_μ^m f, from the model."""
+class _Ampi(Baseline):
+    name = "ampi_q"
+    depth: int
+    rollouts: "_Rollouts | None" = None
 
-    def __init__(self, model: PairModel, depth: int) -> None:
-        self.model, self.depth = model, depth
-
-    def __call__(self, q_values: Floats, policy: Policy) -> Floats:
+    def fit(self, estimate: Estimate, policy: Policy) -> Estimate:
+        self._previous = target = estimate.values
+        if self.rollouts is not None:
+            return member(self.basis, self.rollouts(target, policy))
         for _ in range(self.depth):
-            q_values = self.model.bellman(q_values, policy)
-        return q_values
+            target = self.model.bellman(target, policy)
+        return member(self.basis, target)
+
+    def improve(self, estimate: Estimate, policy: Policy) -> Policy:
+        policy = super().improve(estimate, policy)
+        size = largest(self.model.average(self._previous, policy))
+        settled = largest(estimate.values - self._previous) <= SETTLED * size
+        self.converged &= settled and self.rollouts is None
+        return policy
 
 
 class _Rollouts:

@@ -1,18 +1,18 @@
 """LSPI: least-squares policy iteration (Lagoudakis and Parr, JMLR 4, 2003), with the model."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
-from rpi_opt.arrays import check_number, dense
+from rpi_opt.arrays import Floats, check_number, dense
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
-from rpi_opt.solvers.baselines import loop
-from rpi_opt.solvers.rpi.listed.recording import Recorder
-from rpi_opt.solvers.rpi.listed.starts import estimate_at
+from rpi_opt.solvers.baselines.problem import Baseline
+from rpi_opt.solvers.rpi.listed.estimates import Estimate, estimate_at
 
 
 def lspi(
@@ -43,29 +43,29 @@ def lspi(
     >>> ro.lspi(mdp, ro.features.tabular(mdp)).values.values.round(3)
     array([26.244, 29.484, 33.484])
     """
-    matrix, basis = loop.prepare("lspi", mdp, features)
-    model, start = mdp.pairs, loop.first_policy(mdp, initial_policy)
-    ridge = check_number(ridge, "ridge", 0, 1e100)
-    # With Φ orthonormal, the system is ((1 + ridge) I − γ (ΦᵀP) Φ_μ / n) x = Φᵀr / n.
-    transitions = model.transitions
-    check_size(entries=max(transitions.matrix.shape) * basis.size, what="LSPI on these features")
-    pair_rows = transitions.per_pair(sparse.eye_array(transitions.matrix.shape[0], format="csr"))
-    arrivals = transitions.matrix.T @ dense(basis.mix(sparse.csr_array(pair_rows.T)))
-    arrivals *= model.discount / model.n_pairs
-    paid = basis.project(model.rewards)
+    problem = _Lspi(mdp, features, initial_policy, true_return)
+    problem.ridge = check_number(ridge, "ridge", 0, 1e100)
+    return problem.run(max_iterations, ridge=problem.ridge)
 
-    def iterates(policy: Policy) -> loop.Iterates:
-        while True:
-            followed = dense(basis.mix(model.selector(policy)))
-            system = (1 + ridge) * np.eye(basis.size) - arrivals.T @ followed
-            # Off the policy's own distribution, the system can be singular.
-            f = estimate_at(basis, linalg.lstsq(system, paid, lapack_driver="gelsy")[0])
-            previous, policy = policy, loop.improved(model, f, policy)
-            yield f, policy
-            if policy.same_as(previous):
-                return
 
-    recorder, settings = Recorder(mdp, matrix, true_return), {"ridge": ridge}
-    return loop.record_run(
-        "lspi", recorder, basis, start, iterates(start), max_iterations, settings
-    )
+class _Lspi(Baseline):
+    """With Φ orthonormal, the system is ((1 + ridge) I − γ (ΦᵀP) Φ_μ / n) x = Φᵀr / n."""
+
+    name = "lspi"
+    ridge: float
+
+    def fit(self, estimate: Estimate, policy: Policy) -> Estimate:
+        basis, (arrivals, paid) = self.basis, self._sides
+        followed = dense(basis.mix(self.model.selector(policy)))
+        system = (1 + self.ridge) * np.eye(basis.size) - arrivals.T @ followed
+        # Off the policy's own distribution, the system can be singular.
+        return estimate_at(basis, linalg.lstsq(system, paid, lapack_driver="gelsy")[0])
+
+    @cached_property
+    def _sides(self) -> tuple[Floats, Floats]:
+        """γ PᵀΦ / n and Φᵀr / n, which no policy changes."""
+        model, basis, matrix = self.model, self.basis, self.model.transitions.matrix
+        check_size(entries=max(matrix.shape) * basis.size, what="LSPI on these features")
+        pair_rows = model.transitions.per_pair(sparse.eye_array(matrix.shape[0], format="csr"))
+        arrivals = matrix.T @ dense(basis.mix(sparse.csr_array(pair_rows.T)))
+        return arrivals * (model.discount / model.n_pairs), basis.project(model.rewards)

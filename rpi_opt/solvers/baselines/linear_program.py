@@ -19,19 +19,27 @@ from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import PairModel
 from rpi_opt.results import Certificate, Result
-from rpi_opt.solvers.baselines.cutting_planes import solve_by_cuts
 from rpi_opt.solvers.certificates import require_discounted
 from rpi_opt.solvers.programs import backends
-from rpi_opt.solvers.programs.checking import solve_checked
+from rpi_opt.solvers.programs.checking import Solver
+from rpi_opt.solvers.programs.generation import generate_rows
+from rpi_opt.solvers.programs.tolerances import FEASIBLE
 from rpi_opt.solvers.rpi.listed.basis import Basis, orthonormal_basis, scaled_basis
+from rpi_opt.solvers.rpi.listed.estimates import estimate_at
 from rpi_opt.solvers.rpi.listed.recording import Recorder
-from rpi_opt.solvers.rpi.listed.starts import estimate_at
+from rpi_opt.solvers.rpi.listed.step.rows import Rows
+from rpi_opt.solvers.rpi.listed.step.scan import smallest
+from rpi_opt.solvers.rpi.loop import Stop
 
 # Cutting planes are quicker than the whole program past this many states for each feature, or this
 # many numbers in its rows, unless the features are sparse and more than this many.
 STATES_PER_FEATURE = 4
 WHOLE_ENTRIES = 20_000_000
 SPARSE_FEATURES = 200
+# Above what a backend may leave on a row that it has, so that every row added is a new one.
+BROKEN = 2 * FEASIBLE
+# The first box holds a constant that is feasible. One that binds is widened by this factor.
+WIDEN = 10.0
 
 
 def approximate_lp(
@@ -83,31 +91,53 @@ def approximate_lp(
 
     # No optimal value is larger than this unit, however bad the worst action is.
     unit = largest(model.by_state.max(model.rewards)) / (1 - model.discount) or 1.0
-    if whole:
-        x, solver = _solve_whole(_program(model, basis, objective, unit), basis.is_sparse, backend)
-    else:
-        x, solver = solve_by_cuts(model, basis, objective, unit, backends.choose(backend))
-    f = estimate_at(basis, unit * x[: basis.size])
-    recorder.add(f, model.greedy(f.values), solver)
+    # Asking "auto" for sparse solvers leaves out DAQP, which is slow on so many rows.
+    needs = {"sparse"} if whole and backends.is_auto(backend) else set()
+    solver = Solver(backends.choose(backend, needs))
+    x = (_solve_whole if whole else _solve_by_cuts)(model, basis, objective, unit, solver)
+    f = replace(estimate_at(basis, unit * x[: basis.size]), solver="+".join(solver.used))
+    recorder.add(f, model.greedy(f.values))
     settings = {"objective": objective, "added_constant": basis.added_constant}
-    return recorder.result("approximate_lp", settings, "converged", "the program was solved")
+    return recorder.result("approximate_lp", settings, Stop("converged", "the program was solved"))
+
+
+def _solve_by_cuts(
+    model: PairModel, basis: Basis, objective: str, unit: float, solver: Solver
+) -> Floats:
+    """The answer in `unit`s, on an orthonormal basis, without the unknowns v.
+
+    f ≥ T f says that (Φ − γ P Φ_π) x ≥ r for every policy π, and the rows that x breaks most are
+    its greedy policy's. One more unknown is held above the mean of f(s, π(s)) for each policy met.
+    """
+    size, rewards, by_states = basis.size + 1, model.rewards / unit, objective == "states"
+
+    def broken_rows(x: Floats, least: float = BROKEN) -> tuple[Floats, Floats] | None:
+        policy = model.greedy(f := basis.values(x[:-1]))
+        room = f - rewards - model.discount * (model.transitions @ f[policy.pairs])
+        worst = np.sort(smallest(room, 4 * size))
+        worst = worst[room[worst] < -least]
+        rows = np.pad(-Rows(model, basis, policy, rewards).take(worst), ((0, 0), (0, 1)))
+        if by_states and f[policy.pairs].mean() > x[-1] + least:
+            mean = basis.mix(model.probabilities(policy)) / model.n_states
+            return np.vstack([rows, np.append(mean, -1.0)]), np.append(-rewards[worst], 0.0)
+        return (rows, -rewards[worst]) if len(worst) else None
+
+    # Dividing by the count of all pairs or states only rescales: terminal ones are 0.
+    by_pairs = np.append(basis.mix(np.full(model.n_pairs, 1 / model.n_pairs)), 0.0)
+    first = broken_rows(np.zeros(size), -np.inf)
+    assert first is not None
+    program = backends.Program(-np.eye(size)[-1] if by_states else -by_pairs, *first, WIDEN)
+    while True:
+        x, program = generate_rows(program, broken_rows, solver)
+        if largest(x if by_states else x[:-1]) < program.box / 2:
+            return x
+        program = replace(program, box=WIDEN * program.box)
 
 
 def _solve_whole(
-    program: backends.Program, keep_sparse: bool, backend: str | backends.Backend
-) -> tuple[Floats, str]:
-    # Asking "auto" for sparse solvers leaves out DAQP, which is slow on so many rows.
-    chain = backends.choose(backend, {"sparse"} if backends.is_auto(backend) else set())
-    if not (keep_sparse and "sparse" in chain[0].capabilities):
-        check_size(entries=int(np.prod(program.rows.shape)), what="The approximate LP")
-        program = replace(program, rows=program.rows.toarray())
-    point, solver = solve_checked(program, chain)
-    assert point.x is not None
-    return point.x, solver
-
-
-def _program(model: PairModel, basis: Basis, objective: str, unit: float) -> backends.Program:
-    """The program over the coordinates of f and then v, without terminal states, in `unit`s."""
+    model: PairModel, basis: Basis, objective: str, unit: float, solver: Solver
+) -> Floats:
+    """The coordinates of f and then v, without terminal states, in `unit`s."""
     pairs, states = np.flatnonzero(model.live), np.flatnonzero(~model.terminal)
     columns = sparse.csr_array(
         basis.source.whole()[pairs] if basis.is_sparse else basis.rows(pairs)
@@ -120,9 +150,11 @@ def _program(model: PairModel, basis: Basis, objective: str, unit: float) -> bac
     else:
         cost = np.append(np.zeros(basis.size), np.ones(len(states)))
     upper = np.append(-model.rewards[pairs] / unit, np.zeros(len(pairs)))
-    return backends.Program(
-        -cost / (largest(cost) or 1.0), sparse.block_array(rows, format="csr"), upper
-    )
+    matrix = sparse.block_array(rows, format="csr")
+    if not (basis.is_sparse and "sparse" in solver.backends[0].capabilities):
+        check_size(entries=int(np.prod(matrix.shape)), what="The approximate LP")
+        matrix = matrix.toarray()
+    return solver.solve(backends.Program(-cost / (largest(cost) or 1.0), matrix, upper))[0]
 
 
 def tighten(result: Result, other: Result) -> Certificate:

@@ -5,7 +5,6 @@ exact here: over the policy's discounted occupancy, with its exact Q as the crit
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -16,13 +15,11 @@ from rpi_opt.arrays import Floats, check_count, check_number, largest
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.chains.solver import ChainSolver
-from rpi_opt.mdps.pairs import PairModel, Policy
+from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
-from rpi_opt.solvers.baselines import loop
+from rpi_opt.solvers.baselines.problem import Baseline
 from rpi_opt.solvers.programs.tolerances import ROUNDING
-from rpi_opt.solvers.rpi.listed.basis import Basis
-from rpi_opt.solvers.rpi.listed.recording import Recorder
-from rpi_opt.solvers.rpi.listed.starts import estimate_at
+from rpi_opt.solvers.rpi.listed.estimates import Estimate, estimate_at
 
 Critic = Literal["compatible", "on_policy", "uniform"]
 
@@ -71,40 +68,41 @@ def trpo(
     """
     if critic not in get_args(Critic):
         raise InputError(f"critic must be one of {get_args(Critic)}, not {critic!r}.")
-    matrix, basis = loop.prepare("trpo", mdp, features)
     settings: dict[str, Any] = {
         "critic": critic,
         "max_kl": check_number(max_kl, "max_kl", 1e-12, 1e3),
         "damping": check_number(damping, "damping", 1e-12, 1e12),
         "cg_iterations": check_count(cg_iterations, "cg_iterations"),
     }
-    iterates = _Learner(mdp.pairs, basis, **settings).iterates()
-    recorder, start = Recorder(mdp, matrix, true_return), mdp.pairs.uniform()
-    return loop.record_run("trpo", recorder, basis, start, iterates, max_iterations, settings)
+    return _Trpo(mdp, features, true_return, **settings).run(max_iterations, **settings)
 
 
-@dataclass(frozen=True, eq=False)
-class _Learner:
-    model: PairModel
-    basis: Basis
-    critic: Critic
-    max_kl: float
-    damping: float
-    cg_iterations: int
+class _Trpo(Baseline):
+    name = "trpo"
 
-    def iterates(self) -> loop.Iterates:
-        model, basis, solver = self.model, self.basis, self.model.solver()
-        policy, x = model.uniform(), np.zeros(basis.size)
-        logs: Floats | None = self._log_softmax(np.zeros(model.n_pairs))
-        while logs is not None:
-            q_values = model.backup(model.evaluate(policy, solver))
-            visits = self._occupancy(policy)[model.state] * np.exp(logs)
-            x = self._fit(x, q_values, visits)
-            f = estimate_at(basis, x)
-            guide = q_values if self.critic == "compatible" else f.values
-            logs = self._step(logs, policy, visits, guide)
-            policy = policy if logs is None else model.stochastic(np.exp(logs))
-            yield f, policy
+    def __init__(self, mdp: FiniteMDP, features: Any, true_return: bool, **settings: Any) -> None:
+        super().__init__(mdp, features, None, true_return)
+        self.critic, self.max_kl, self.damping, self.cg_iterations = settings.values()
+        self._chains, self._x = self.model.solver(), np.zeros(self.basis.size)
+        self._logs = self._log_softmax(np.zeros(self.model.n_pairs))
+
+    def fit(self, estimate: Estimate, policy: Policy) -> Estimate:
+        model, basis = self.model, self.basis
+        self._q_values = model.backup(model.evaluate(policy, self._chains))
+        self._visits = visits = self._occupancy(policy)[model.state] * np.exp(self._logs)
+        if self.critic == "uniform":
+            return estimate_at(basis, basis.project(self._q_values))
+        wanted = basis.mix(visits * (self._q_values - estimate.values))
+        self._x += self._solve(lambda y: basis.mix(visits * basis.values(y)), wanted)
+        return estimate_at(basis, self._x)
+
+    def improve(self, estimate: Estimate, policy: Policy) -> Policy:
+        guide = self._q_values if self.critic == "compatible" else estimate.values
+        if (logs := self._step(self._logs, policy, self._visits, guide)) is None:
+            self.converged = True
+            return policy
+        self._logs = logs
+        return self.model.stochastic(np.exp(logs))
 
     def _occupancy(self, policy: Policy) -> Floats:
         """The policy's discounted distribution of states, over episodes that have not ended."""
@@ -113,14 +111,6 @@ class _Learner:
         visits = ChainSolver(model.discount, stochastic=False).solve(backwards, model.initial)
         visits = visits.clip(min=0.0) * ~model.terminal
         return visits / (visits.sum() or 1.0)
-
-    def _fit(self, x: Floats, q_values: Floats, visits: Floats) -> Floats:
-        """The critic's coordinates, starting from its last ones."""
-        basis = self.basis
-        if self.critic == "uniform":
-            return basis.project(q_values)
-        wanted = basis.mix(visits * (q_values - basis.values(x)))
-        return x + self._solve(lambda y: basis.mix(visits * basis.values(y)), wanted)
 
     def _step(self, logs: Floats, policy: Policy, visits: Floats, guide: Floats) -> Floats | None:
         """The next policy's log probabilities, or None if no step within the region gains."""

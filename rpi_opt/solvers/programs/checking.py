@@ -1,55 +1,69 @@
 """Getting a point from backends that we can use: checked, and repaired if it is loose."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rpi_opt.arrays import Floats, largest
 from rpi_opt.errors import SolverError
-from rpi_opt.solvers.programs.backends import Backend, Point, Program
+from rpi_opt.solvers.programs.backends.base import Backend, Constraints, Point, Program
+from rpi_opt.solvers.programs.deadline import Deadline
 from rpi_opt.solvers.programs.tolerances import FEASIBLE, OPTIMAL, TIGHT
 
 # A repair looks this many times the error away, and that much further each time it fails.
 REPAIR_REACH = 30.0
 REPAIR_ROUNDS = 8
 # A point that is off by this share of its own size is wrong, and not merely loose.
-HOPELESS = 0.5
+MAX_REPAIRED_ERROR = 0.5
 # A point that uses more than this share of a tolerance will do, but we first try for a better one.
-COMFORTABLE = 0.1
+PREFERRED_SHARE = 0.1
 
 
-def solve_checked(program: Program, backends: Sequence[Backend]) -> tuple[Point, str]:
-    """An answer that passes our checks, and the name of the backend that gave it."""
-    failures: dict[str, SolverError] = {}
-    for forms in _exact_forms, _loosened_forms:
+@dataclass(eq=False)
+class Solver:
+    """Backends to try in turn, whose answers are checked."""
+
+    backends: Sequence[Backend]
+    deadline: Deadline = field(default_factory=Deadline)
+    tolerance: float = FEASIBLE
+    """How far an answer may break a row. `TIGHT` and `OPTIMAL` are scaled with it."""
+    used: dict[str, None] = field(default_factory=dict)
+    """The names of the backends that have given an answer, in order."""
+
+    def solve(self, program: Program) -> tuple[Floats, Floats | None]:
+        """x, and the rows' multipliers if there are any. Raises `SolverError` if none passes."""
+        self.deadline.check()
+        if self.tolerance != FEASIBLE:
+            program = replace(program, tolerance=self.tolerance * (TIGHT / FEASIBLE))
+        failures: dict[str, SolverError] = {}
         answers = []
-        for backend in backends:
-            for form in forms(program):
-                try:
-                    point, broken = _accept(program, backend, _ask(form, backend))
-                except SolverError as failure:
-                    failures.setdefault(backend.name, failure)
-                    continue
-                if broken <= COMFORTABLE * FEASIBLE:
-                    return point, backend.name
-                answers.append((broken, point, backend.name))
-                break
-        if answers:
-            return min(answers, key=lambda answer: answer[0])[1:]
-    raise SolverError("; ".join(f"{name} {failure}" for name, failure in failures.items()))
+        for forms in _exact_forms, _loosened_forms:
+            for backend in self.backends:
+                for form in forms(program):
+                    try:
+                        answers.append((*_accept(program, backend, _ask(form, backend)), backend))
+                        break
+                    except SolverError as failure:
+                        failures.setdefault(backend.name, failure)
+                if answers and answers[-1][1] <= PREFERRED_SHARE * self.tolerance:
+                    break
+            if answers:
+                point, _, backend = min(answers, key=lambda answer: answer[1])
+                assert point.x is not None
+                self.used[backend.name] = None
+                return point.x, point.duals
+        raise SolverError("; ".join(f"{name} {failure}" for name, failure in failures.items()))
 
 
-def violation(program: Program, x: Floats) -> float:
-    """The most by which x breaks a row, or one of the user's constraints."""
-    worst = float((program.rows @ x - program.upper).max(initial=0.0))
-    if program.constraints is not None:
-        import cvxpy as cp
+def breach(constraints: Constraints, x: Floats) -> float:
+    """The most by which x breaks one of the constraints, relative to its sides if they exceed 1."""
+    import cvxpy as cp
 
-        variable = cp.Variable(len(x), value=x)
-        for constraint in program.constraints(variable):
-            size = max(1.0, *(largest(np.asarray(side.value)) for side in constraint.args))
-            worst = max(worst, largest(np.asarray(constraint.violation())) / size)
+    worst = 0.0
+    for constraint in constraints(cp.Variable(len(x), value=x)):
+        size = max(1.0, *(largest(np.asarray(side.value)) for side in constraint.args))
+        worst = max(worst, largest(np.asarray(constraint.violation())) / size)
     return worst
 
 
@@ -91,23 +105,29 @@ def _accept(program: Program, backend: Backend, point: Point) -> tuple[Point, fl
     if point.duals is None and not point.optimal:
         raise SolverError(f"did not finish ({point.status})")
     (broken, gap), reach = _errors(program, point), REPAIR_REACH
+    feasible, optimal = (program.tolerance / TIGHT * limit for limit in (FEASIBLE, OPTIMAL))
+
+    def badness(broken: float, gap: float) -> float:
+        return max(broken / feasible, gap / optimal if gap > PREFERRED_SHARE * optimal else 0.0)
+
     for _ in range(REPAIR_ROUNDS):
         assert point.x is not None
         size = max(1.0, largest(point.x))
-        unit = max(broken, gap * size * (gap > COMFORTABLE * OPTIMAL))
-        usable = broken <= FEASIBLE and gap <= OPTIMAL
+        unit = max(broken, gap * size * (gap > PREFERRED_SHARE * optimal))
+        usable = broken <= feasible and gap <= optimal
         too_far = reach > REPAIR_REACH and reach * unit > size
-        if too_far or not TIGHT < unit < HOPELESS * size or (usable and reach > REPAIR_REACH**2):
+        repairable = program.tolerance < unit < MAX_REPAIRED_ERROR * size
+        if too_far or not repairable or (usable and reach > REPAIR_REACH**2):
             break
         repaired = _corrected(program, backend, point, unit, reach)
         errors = (np.inf, np.inf) if repaired is None else _errors(program, repaired)
-        if repaired is not None and _badness(*errors) < _badness(broken, gap):
+        if repaired is not None and badness(*errors) < badness(broken, gap):
             point, (broken, gap) = repaired, errors
         else:
             reach *= REPAIR_REACH
-    if not broken <= FEASIBLE:
+    if not broken <= feasible:
         raise SolverError(f"broke a constraint by {broken:.1e} ({point.status})")
-    if not gap <= OPTIMAL:
+    if not gap <= optimal:
         raise SolverError(f"left a duality gap of {gap:.1e} ({point.status})")
     return point, broken
 
@@ -115,12 +135,10 @@ def _accept(program: Program, backend: Backend, point: Point) -> tuple[Point, fl
 def _errors(program: Program, point: Point) -> tuple[float, float]:
     """How far the point is from feasible, and from optimal as far as we can tell."""
     assert point.x is not None
-    gap = 0.0 if point.duals is None else _gap(program, point.x, point.duals)
-    return violation(program, point.x), gap
-
-
-def _badness(broken: float, gap: float) -> float:
-    return max(broken / FEASIBLE, gap / OPTIMAL if gap > COMFORTABLE * OPTIMAL else 0.0)
+    broken = float((program.rows @ point.x - program.upper).max(initial=0.0))
+    if program.constraints is not None:
+        broken = max(broken, breach(program.constraints, point.x))
+    return broken, 0.0 if point.duals is None else _gap(program, point.x, point.duals)
 
 
 def _gradient(program: Program, x: Floats) -> Floats:

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import time
 from typing import Any, Literal
 
 import numpy as np
 
-from rpi_opt.arrays import Floats, check_count, check_positive
+from rpi_opt.arrays import check_count, check_positive
 from rpi_opt.errors import InputError
-from rpi_opt.features.matrix import read_features
+from rpi_opt.features.matrix import FeatureMatrix, read_features
 from rpi_opt.mdps import FiniteMDP
-from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Result
 from rpi_opt.solvers.certificates import require_discounted
-from rpi_opt.solvers.programs.backends import Backend
-from rpi_opt.solvers.rpi.listed.conservative import conservative_step
-from rpi_opt.solvers.rpi.listed.evaluation import Constraints, Evaluator
+from rpi_opt.solvers.programs.backends.base import Backend, Constraints
+from rpi_opt.solvers.programs.deadline import Deadline
+from rpi_opt.solvers.rpi.listed.conservative import ConservativeProblem
 from rpi_opt.solvers.rpi.listed.growth import Growth
 from rpi_opt.solvers.rpi.listed.norms import L1, Norm
-from rpi_opt.solvers.rpi.listed.restrictions import checked_constraints
-from rpi_opt.solvers.rpi.loop import Callback, Loop
+from rpi_opt.solvers.rpi.listed.problem import ListedProblem
+from rpi_opt.solvers.rpi.listed.recording import Recorder
+from rpi_opt.solvers.rpi.listed.restrictions import Restrictions
+from rpi_opt.solvers.rpi.loop import Callback, iterate
 
 
 def rpi(
@@ -90,13 +90,18 @@ def rpi(
     """
     if monotone not in ("pointwise", "mean"):
         raise InputError(f"monotone must be 'pointwise' or 'mean', not {monotone!r}.")
-    name = "rpi" if monotone == "pointwise" else "rpi_mean"
-    evaluator = _evaluator(name, mdp, features, norm, backend, constraints, time_limit, gap)
-    loop = Loop(name, evaluator, _greedy_step)
+    require_discounted(mdp, "rpi")
+    deadline, pointwise = Deadline(time_limit), monotone == "pointwise"
+    if features is None and gap is not None:
+        features = np.zeros((mdp.n_pairs, 0))
+    parts = _checked(mdp, features, norm, constraints, true_return)
+    listed = ListedProblem(mdp, *parts, backend, deadline, initial_policy, start, pointwise)
+    problem: ListedProblem | Growth = listed
     if gap is not None:
-        budget = check_count(max_grown, "max_grown", 0)
-        loop.growth = Growth(evaluator, check_positive(gap, "gap"), budget, jumps)
-    return loop.run(initial_policy, start, max_iterations, callback, true_return)
+        max_grown = check_count(max_grown, "max_grown", 0)
+        problem = Growth(listed, check_positive(gap, "gap"), max_grown, jumps)
+    stop = iterate(problem, max_iterations, deadline, callback)
+    return problem.result("rpi" if pointwise else "rpi_mean", stop)
 
 
 def conservative_rpi(
@@ -124,43 +129,23 @@ def conservative_rpi(
     >>> bool((result.history.step_size[1:] < 1).all())
     True
     """
-    name = "conservative_rpi"
-    evaluator = _evaluator(name, mdp, features, norm, backend, constraints, time_limit)
-    loop = Loop(name, evaluator, conservative_step)
-    return loop.run(initial_policy, start, max_iterations, callback, true_return)
+    require_discounted(mdp, "conservative_rpi")
+    deadline, parts = Deadline(time_limit), _checked(mdp, features, norm, constraints, true_return)
+    problem = ConservativeProblem(mdp, *parts, backend, deadline, initial_policy, start)
+    return problem.result("conservative_rpi", iterate(problem, max_iterations, deadline, callback))
 
 
-def _greedy_step(
-    model: PairModel, f: Floats, policy: Policy, noise: float
-) -> tuple[Policy, dict[str, float]]:
-    return model.greedy(f, policy, noise), {}
-
-
-def _evaluator(
-    name: str,
-    mdp: FiniteMDP,
-    features: Any,
-    norm: Norm | None,
-    backend: str | Backend,
-    constraints: Constraints | None,
-    time_limit: float | None,
-    gap: float | None = None,
-) -> Evaluator:
-    require_discounted(mdp, name.removesuffix("_mean"))
-    seconds = np.inf if time_limit is None else check_positive(time_limit, "time_limit")
-    deadline = time.perf_counter() + seconds
-    if features is None and gap is None:
+def _checked(
+    mdp: FiniteMDP, features: Any, norm: Norm | None, constraints: Any, true_return: bool
+) -> tuple[FeatureMatrix, Recorder, Norm, Restrictions | None]:
+    if features is None:
         raise InputError("Give features, such as features.tabular(mdp), or a gap to grow them to.")
-    matrix = read_features(mdp, np.zeros((mdp.n_pairs, 0)) if features is None else features)
+    matrix = read_features(mdp, features)
     norm = L1() if norm is None else norm
     if not isinstance(norm, Norm):
         raise InputError(
             f"norm must be L1(), LInf(), Lp(p), Nearest(p) or an instance of a subclass of Norm, "
             f"not {norm!r}."
         )
-    floor = name != "rpi_mean"
-    if not floor and norm.kind != "l1":
-        raise InputError(f"monotone='mean' maximises a weighted mean, so it needs L1, not {norm}.")
-    if constraints is not None:
-        constraints = checked_constraints(constraints, matrix.shape[1])
-    return Evaluator(mdp, matrix, norm.bind(mdp), backend, floor, constraints, deadline)
+    limits = None if constraints is None else Restrictions(constraints, matrix.shape[1], mdp.sign)
+    return matrix, Recorder(mdp, matrix, true_return), norm.bind(mdp), limits

@@ -1,10 +1,10 @@
 """The solvers behind the evaluation step, and choosing among them."""
 
-from collections.abc import Callable, Set
+from collections.abc import Set
 from typing import Any
 
 from rpi_opt.errors import InputError
-from rpi_opt.solvers.programs.backends.base import Backend, Point, Program
+from rpi_opt.solvers.programs.backends.base import Backend, Constraints, Point, Program
 from rpi_opt.solvers.programs.backends.cvxpy import Cvxpy, installed_solvers
 from rpi_opt.solvers.programs.backends.daqp import DAQP
 from rpi_opt.solvers.programs.backends.highs import HiGHS
@@ -31,7 +31,7 @@ def is_auto(backend: Any) -> bool:
 def choose(
     backend: str | Backend,
     needs: Set[str] = frozenset(),
-    constraints: Callable[[Any], list[Any]] | None = None,
+    constraints: Constraints | None = None,
     size: int = 0,
 ) -> list[Backend]:
     """The backends to try in turn: several for "auto", and otherwise only the one named."""

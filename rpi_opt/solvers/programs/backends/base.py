@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 
 from rpi_opt.arrays import Floats, Matrix
+from rpi_opt.solvers.programs.tolerances import TIGHT
+
+Constraints = Callable[[Any], list[Any]]
+"""From a cvxpy expression for a vector to constraints on it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +31,14 @@ class Program:
     box: float = np.inf
     hessian: Floats | None = None
     """(d, d), positive definite. None for a linear program."""
-    constraints: Callable[[Any], list[Any]] | None = None
-    """From a cvxpy expression for x to further constraints on it."""
+    constraints: Constraints | None = None
+    """Further constraints on x."""
     guess: Floats | None = None
     """(d,) a point near the answer, which a backend is free to ignore."""
     dual_guess: Floats | None = None
     """(m,) likewise for the rows' multipliers."""
+    tolerance: float = TIGHT
+    """How closely the rows should hold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +68,6 @@ class Backend:
     def solve(self, program: Program) -> Point:
         raise NotImplementedError
 
-    def expresses(self, constraints: Callable[[Any], list[Any]], size: int) -> bool:
+    def expresses(self, constraints: Constraints, size: int) -> bool:
         """Whether it can take these cvxpy constraints on a vector of this size."""
         return "constraints" in self.capabilities

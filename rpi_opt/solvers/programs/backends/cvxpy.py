@@ -1,14 +1,13 @@
 """Any solver that is installed with cvxpy, and the way to put constraints on the weights."""
 
 import warnings
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from rpi_opt.errors import InputError
-from rpi_opt.solvers.programs.backends.base import Backend, Point, Program
+from rpi_opt.solvers.programs.backends.base import Backend, Constraints, Point, Program
 from rpi_opt.solvers.programs.backends.highs import iteration_limits
 
 
@@ -53,7 +52,7 @@ class Cvxpy(Backend):
     def name(self) -> str:
         return f"cvxpy:{self.solver}"
 
-    def expresses(self, constraints: Callable[[Any], list[Any]], size: int) -> bool:
+    def expresses(self, constraints: Constraints, size: int) -> bool:
         import cvxpy as cp
 
         x = cp.Variable(size)

@@ -7,11 +7,8 @@ import numpy as np
 
 from rpi_opt.errors import InputError
 from rpi_opt.solvers.programs.backends.base import Backend, Point, Program
-from rpi_opt.solvers.programs.tolerances import TIGHT
 
 INFINITY = 1e30
-# DAQP solves an LP by proximal steps. Its own eta_prox ends them with duality gaps up to 1e-4.
-DEFAULTS = {"primal_tol": TIGHT / 10, "eta_prox": TIGHT}
 STATUS = {-1: "infeasible", -2: "cycling", -3: "unbounded", -4: "iteration limit", -5: "not convex"}
 
 
@@ -31,7 +28,9 @@ class DAQP(Backend):
         count, size = program.rows.shape
         # DAQP reads the bounds that come before the rows' as bounds on x.
         box = np.full(size, min(program.box, INFINITY))
-        options = {**DEFAULTS, "iter_limit": 500 + 40 * size, **self.options}
+        # It solves an LP by proximal steps. Its own eta_prox ends them with gaps up to 1e-4.
+        accuracy = {"primal_tol": program.tolerance / 10, "eta_prox": program.tolerance}
+        options = {**accuracy, "iter_limit": 500 + 40 * size, **self.options}
         if program.guess is not None:
             options["primal_start"] = program.guess.copy()
         if program.dual_guess is not None:

@@ -9,12 +9,9 @@ from scipy import sparse
 
 from rpi_opt.errors import InputError
 from rpi_opt.solvers.programs.backends.base import Backend, Point, Program
-from rpi_opt.solvers.programs.tolerances import TIGHT
 
 DEFAULTS = {
     "output_flag": False,
-    "primal_feasibility_tolerance": TIGHT,
-    "dual_feasibility_tolerance": TIGHT,
     # By default HiGHS drops coefficients under 1e-9, and then overshoots Q.
     "small_matrix_value": 1e-12,
 }
@@ -48,12 +45,15 @@ class HiGHS(Backend):
     def solve(self, program: Program) -> Point:
         count, size = program.rows.shape
         presolve = "on" if sparse.issparse(program.rows) else "off"
-        solver = self._configured({"presolve": presolve, **iteration_limits(program)})
+        accuracy = {
+            f"{side}_feasibility_tolerance": program.tolerance for side in ("primal", "dual")
+        }
+        solver = self._configured({"presolve": presolve, **accuracy, **iteration_limits(program)})
         rows, box = sparse.csr_array(program.rows), np.full(size, program.box)
         solver.addVars(size, -box, box)
         solver.changeColsCost(size, np.arange(size), -program.cost)
-        floor = np.full(count, -np.inf)
-        solver.addRows(count, floor, program.upper, rows.nnz, rows.indptr, rows.indices, rows.data)
+        lower = np.full(count, -np.inf)
+        solver.addRows(count, lower, program.upper, rows.nnz, rows.indptr, rows.indices, rows.data)
         if program.hessian is not None:
             half = sparse.csc_array(np.tril(program.hessian))
             triangular = int(highspy.HessianFormat.kTriangular)

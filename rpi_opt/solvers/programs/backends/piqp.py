@@ -8,16 +8,9 @@ from scipy import sparse
 
 from rpi_opt.errors import InputError
 from rpi_opt.solvers.programs.backends.base import Backend, Point, Program
-from rpi_opt.solvers.programs.tolerances import TIGHT
 
-DEFAULTS = {
-    "eps_abs": TIGHT / 10,
-    "eps_rel": 0.0,
-    "eps_duality_gap_abs": TIGHT / 10,
-    "eps_duality_gap_rel": TIGHT / 100,
-    # These programs have no interior, so PIQP often has the answer but cannot tell.
-    "max_iter": 60,
-}
+# These programs have no interior, so PIQP often has the answer but cannot tell.
+DEFAULTS = {"eps_rel": 0.0, "max_iter": 60}
 
 
 class PIQP(Backend):
@@ -39,6 +32,8 @@ class PIQP(Backend):
         else:
             solver, layout = piqp.DenseSolver(), np.asfortranarray
             hessian = np.zeros((size, size)) if program.hessian is None else program.hessian
+        solver.settings.eps_abs = solver.settings.eps_duality_gap_abs = program.tolerance / 10
+        solver.settings.eps_duality_gap_rel = program.tolerance / 100
         for name, value in self.options.items():
             setattr(solver.settings, name, value)
         box = np.full(size, program.box)

@@ -17,8 +17,10 @@ from scipy.sparse.linalg import lsmr
 from rpi_opt.arrays import EPS, Floats, Ints, Mask, Matrix, dense, largest
 from rpi_opt.errors import InputError
 from rpi_opt.features.matrix import FeatureMatrix, beside
-from rpi_opt.solvers.programs.tolerances import DEPENDENT
 
+# Directions of the normalised features with a smaller relative singular value count as dependent:
+# weights on them would be so large that rounding alone moved f by 1e-7 of its size.
+DEPENDENT = 1e-9
 # Dense programs cost the cube of this to solve.
 MAX_DENSE_FEATURES = 5000
 # Sparse features are made dense, for speed, only up to this many numbers.

@@ -4,15 +4,32 @@ The new policy is α μ̄ + (1 − α) μ, where μ̄ is greedy for f. With ν u
 νᵀ(Q_μ' − f) ≥ Ψ1(α) ≥ Ψ0(α), and α maximises Ψ1 if that moves at all, and otherwise Ψ0.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from rpi_opt.arrays import Floats
 from rpi_opt.mdps.chains.solver import ChainSolver
 from rpi_opt.mdps.pairs import PairModel, Policy
+from rpi_opt.solvers.rpi.listed.estimates import Estimate
+from rpi_opt.solvers.rpi.listed.problem import ListedProblem
 
 
-def conservative_step(
+class ConservativeProblem(ListedProblem):
+    """RPI's evaluation, with a cautious improvement."""
+
+    _notes: dict[str, float] | None = None
+
+    def _next_policy(self, estimate: Estimate, policy: Policy) -> Policy:
+        policy, self._notes = _step(self.model, estimate.values, policy, estimate.noise)
+        return policy
+
+    def certify(self, estimate: Estimate, policy: Policy) -> dict[str, Any]:
+        return self.recorder.add(estimate, policy, **self._notes or {})
+
+
+def _step(
     model: PairModel, f: Floats, policy: Policy, noise: float
 ) -> tuple[Policy, dict[str, float]]:
     """The next policy, with the step α and the gain Ψ1(α) that it is sure of."""

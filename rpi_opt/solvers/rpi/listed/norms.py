@@ -17,7 +17,7 @@ from rpi_opt.arrays import Floats, check_number, largest
 from rpi_opt.errors import InputError, SolverError
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.solvers.programs.tolerances import FEASIBLE, TIGHT
-from rpi_opt.solvers.rpi.listed.region import Increment, Region
+from rpi_opt.solvers.rpi.listed.step.region import Increment, Region
 
 # Successive programs almost always settle within ten. This only stops one that never would.
 MAX_PROGRAMS = 200
@@ -102,7 +102,7 @@ class LInf(Norm):
 
     def step(self, region: Region) -> Increment:
         rows, model = region.rows, region.rows.model
-        best = first = L1().step(region)
+        best = first = region.maximise(np.ones(region.n_pairs))
         # No entry can pass the headroom, nor the largest possible sum.
         bounds = np.minimum(region.headroom, first.values.clip(min=0.0).sum())
         # The policy's own pairs go first, since their bounds tighten all the others.
@@ -114,9 +114,9 @@ class LInf(Norm):
             exactly = bool(queue)
             pair = queue.pop() if exactly else bounds.argmax()
             cost = rows.basis.rows(np.array([pair]))[0]
-            found = region.beating(cost, -np.inf if exactly else record)
-            bounds[pair] = min(bounds[pair], record if found is None else found.values[pair])
-            if found is not None and found.values.max() > record:
+            found = region.optimum(cost, above=(above := -np.inf if exactly else record))
+            bounds[pair] = min(bounds[pair], max(found.values[pair], above))
+            if found.values.max() > record:
                 best = found
             if exactly and not queue:
                 bounds = np.minimum(bounds, bounds - rows.bellman_excess(bounds))
@@ -140,7 +140,7 @@ class Lp(Norm):
             raise InputError("For the sup norm use LInf(), which is exact.")
 
     def step(self, region: Region) -> Increment:
-        best = first = L1().step(region)
+        best = first = region.maximise(np.ones(region.n_pairs))
         for _ in range(MAX_PROGRAMS):
             if self.p == 1 or (size := _length(best.values, self.p)) <= TIGHT:
                 break
@@ -177,7 +177,7 @@ class Nearest(Norm):
     def step(self, region: Region) -> Increment:
         if self.p == np.inf:
             return region.raised(region.nearest_in_sup_norm())
-        best = first = L1().step(region)
+        best = first = region.maximise(np.ones(region.n_pairs))
         if self.p == 1:
             return best
         negligible = FEASIBLE * largest(region.headroom)

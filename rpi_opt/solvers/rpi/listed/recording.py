@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,16 +15,8 @@ from rpi_opt.mdps.labels import as_variable
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
 from rpi_opt.solvers.certificates import Bounds, bound_policy
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """A member of the class, in rewards."""
-
-    values: Floats
-    """(n,)"""
-    weights: Floats
-    """On the user's d features, then on any grown ones, and last on the constant."""
+from rpi_opt.solvers.rpi.listed.estimates import Estimate
+from rpi_opt.solvers.rpi.loop import Stop
 
 
 class Recorder:
@@ -42,30 +33,18 @@ class Recorder:
         self._values = np.zeros(0)
         self._clock = time.perf_counter()
 
-    def add(
-        self,
-        estimate: Estimate,
-        policy: Policy,
-        solver: str = "",
-        step: str = "evaluate",
-        sweeps: int = 0,
-        upper: Floats | None = None,
-        **extras: float,
-    ) -> None:
-        """Record f_k and the policy chosen from it.
+    def add(self, estimate: Estimate, policy: Policy, **extras: float) -> dict[str, Any]:
+        """Record f_k and the policy chosen from it, and return their row.
 
-        `upper` is a further checked (S,) bound on the optimum. `extras` become variables of the
-        history, as they are, and NaN in rows without them.
+        `extras` become variables of the history, as they are, and NaN in rows without them.
         """
         mdp, model, f = self.mdp, self.mdp.pairs, estimate.values
         seconds = time.perf_counter() - self._clock
-        step = step if self.rows else "start"
+        step = estimate.step if self.rows else "start"
         previous = self._iterates[-1][1] if self.rows else policy
         evaluated = previous if step == "evaluate" else policy
         values = model.average(f, policy)
         bounds = bound_policy(model, values, policy)
-        if upper is not None:
-            bounds = Bounds(bounds.lower, np.minimum(bounds.upper, upper))
         if self._solver is None:
             true_return = np.nan
         elif self.rows and policy.same_as(previous):
@@ -82,18 +61,18 @@ class Recorder:
             "bellman_violation": (f - model.bellman(f, evaluated)).max(initial=0.0),
             "monotone_violation": (self._values - f).max(initial=0.0) if self.rows else 0.0,
             "step": step,
-            "solver": solver,
+            "solver": estimate.solver,
             "seconds": seconds,
-            "sweeps": sweeps,
+            "sweeps": 0,
             **extras,
         }
-        self._iterates.append((estimate.weights, policy))
-        self.rows.append(row)
-        self.bounds, self._values, self._clock = bounds, f, time.perf_counter()
+        kept = [*self.rows, row], [*self._iterates, (estimate.weights, policy)], bounds, f
+        # With no call in it, this line cannot be cut in two by Ctrl-C.
+        self.rows, self._iterates, self.bounds, self._values = kept
+        self._clock = time.perf_counter()
+        return row
 
-    def result(
-        self, algorithm: str, settings: dict[str, Any], stop_reason: str, message: str, **more: Any
-    ) -> Result:
+    def result(self, algorithm: str, settings: dict[str, Any], stop: Stop, **more: Any) -> Result:
         """The run, ending at the latest row. `more` fills the optional fields of `Result`."""
         mdp = self.mdp
         return Result(
@@ -104,8 +83,8 @@ class Recorder:
             pair_values=mdp.signed(self._values),
             certificate=self.bounds.labelled(mdp, self._iterates[-1][1]),
             history=self._history(),
-            stop_reason=stop_reason,
-            message=message,
+            stop_reason=stop.reason,
+            message=stop.message,
             **more,
         )
 

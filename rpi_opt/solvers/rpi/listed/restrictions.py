@@ -1,34 +1,51 @@
 """A user's own convex constraints on the weights."""
 
-from collections.abc import Callable
 from typing import Any
 
+from rpi_opt.arrays import Floats
 from rpi_opt.errors import InputError
+from rpi_opt.solvers.programs.backends.base import Constraints
+from rpi_opt.solvers.programs.checking import breach
+from rpi_opt.solvers.programs.tolerances import FEASIBLE
+from rpi_opt.solvers.rpi.listed.basis import Basis
 
 
-def checked_constraints(constraints: Any, size: int) -> Callable[[Any], list[Any]]:
-    """`constraints` as a function that returns a list, once we have seen that they are convex."""
-    import cvxpy as cp
+class Restrictions:
+    """Constraints, seen to be convex, on the first `size` weights times `sign`."""
 
-    if not callable(constraints) or not size:
-        raise InputError(
-            "constraints must be a function from the weights of the given features to cvxpy "
-            "constraints, such as lambda weights: [weights >= 0]."
-        )
+    def __init__(self, constraints: Any, size: int, sign: float) -> None:
+        import cvxpy as cp
 
-    def listed(weights: Any) -> list[Any]:
-        made = constraints(weights)
+        if not callable(constraints) or not size:
+            raise InputError(
+                "constraints must be a function from the weights of the given features to cvxpy "
+                "constraints, such as lambda weights: [weights >= 0]."
+            )
+        self._constraints, self._size, self._sign = constraints, size, sign
+        weights = cp.Variable(size)
+        for number, made in enumerate(self.listed(weights)):
+            if not isinstance(made, cp.Constraint):
+                raise InputError(f"Constraint {number} is {made!r}, not a cvxpy constraint.")
+            if not made.is_dcp():
+                raise InputError(f"Constraint {number} is not convex by cvxpy's rules: {made}.")
+            if any(variable is not weights for variable in made.variables()):
+                raise InputError(
+                    f"Constraint {number} has variables other than the weights, so we could not "
+                    "check that it holds."
+                )
+
+    def listed(self, weights: Any) -> list[Any]:
+        """The constraints on an expression for the weights as the user sees them."""
+        made = self._constraints(weights)
         return list(made) if isinstance(made, list | tuple) else [made]
 
-    weights = cp.Variable(size)
-    for number, constraint in enumerate(listed(weights)):
-        if not isinstance(constraint, cp.Constraint):
-            raise InputError(f"Constraint {number} is {constraint!r}, not a cvxpy constraint.")
-        if not constraint.is_dcp():
-            raise InputError(f"Constraint {number} is not convex by cvxpy's rules: {constraint}.")
-        if any(variable is not weights for variable in constraint.variables()):
-            raise InputError(
-                f"Constraint {number} has variables other than the weights, so we could not check "
-                "that it holds."
-            )
-    return listed
+    def on_step(self, basis: Basis, weights: Floats, scale: float) -> Constraints:
+        """The constraints on the coordinates of a step from `weights`, in units of `scale`."""
+        start = self._sign * weights[: self._size]
+        slope = self._sign * scale * basis.to_weights[: self._size]
+        return lambda x: self.listed(start + slope @ x)
+
+    def breach(self, weights: Floats) -> float:
+        """By how much these weights break the constraints, or 0 if they hold."""
+        broken = breach(self.listed, self._sign * weights[: self._size])
+        return broken if broken > FEASIBLE else 0.0

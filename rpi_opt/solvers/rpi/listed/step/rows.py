@@ -1,7 +1,7 @@
 """The constraints of one evaluation step, on the coordinates x of the increment.
 
     (Φ − γ P Φ_μ) x ≤ e        the Bellman rows, T_μ f ≥ f
-    −Φ x ≤ 0                   the floor, f ≥ f_k, unless it is dropped
+    −Φ x ≤ 0                   f ≥ f_k, if monotonicity is pointwise
     −Φ x − t ≤ −target         only for the sup-norm distance t to a target, a further unknown
 
 Row i of block b has the number b·n + i. They are never all formed unless they are few or sparse.
@@ -27,12 +27,12 @@ class Rows:
     policy: Policy
     slack: Floats
     """(n,) e"""
-    floor: bool = True
+    pointwise: bool = True
     target: Floats | None = None
 
     @property
     def blocks(self) -> int:
-        return 1 + self.floor + (self.target is not None)
+        return 1 + self.pointwise + (self.target is not None)
 
     @property
     def size(self) -> int:
@@ -41,7 +41,7 @@ class Rows:
 
     @cached_property
     def upper(self) -> Floats:
-        bounds = [self.slack] + [np.zeros(self.model.n_pairs)] * self.floor
+        bounds = [self.slack] + [np.zeros(self.model.n_pairs)] * self.pointwise
         return np.concatenate(bounds if self.target is None else [*bounds, -self.target])
 
     @cached_property
@@ -84,6 +84,7 @@ class Rows:
             return rows
         return np.column_stack([rows, -1.0 * (numbers >= (self.blocks - 1) * count)])
 
+    @cached_property
     def lifted(self) -> tuple[Matrix, Floats]:
         """All the rows and their bounds, sparse, over x and further unknowns u ≤ γ Φ_μ x.
 
@@ -94,7 +95,7 @@ class Rows:
         count, lifts = self.model.n_pairs, right.shape[0]
         distance = sparse.csr_array((count, self.size - self.basis.size))
         blocks = [[columns, distance, -sparse.csr_array(left)]]
-        blocks += [[-columns, None, None]] * self.floor
+        blocks += [[-columns, None, None]] * self.pointwise
         if self.target is not None:
             blocks.append([-columns, sparse.csr_array(-np.ones((count, 1))), None])
         blocks.append([-sparse.csr_array(right), None, sparse.eye_array(lifts)])
@@ -110,5 +111,5 @@ class Rows:
 
     def excess(self, x: Floats, values: Floats) -> list[Floats]:
         """By how much x, whose increment is `values`, breaks each row of each block."""
-        blocks = [self.bellman_excess(values)] + [-values] * self.floor
+        blocks = [self.bellman_excess(values)] + [-values] * self.pointwise
         return blocks if self.target is None else [*blocks, self.target - values - x[-1]]

@@ -9,15 +9,16 @@ over which pair binds each group.
 import numpy as np
 from scipy import sparse
 
-from rpi_opt.arrays import Floats, largest
+from rpi_opt.arrays import largest
 from rpi_opt.mdps.chains.solver import ChainSolver
 from rpi_opt.mdps.pairs import Segments
 from rpi_opt.solvers.programs.tolerances import ROUNDING
-from rpi_opt.solvers.rpi.listed.rows import Rows
+from rpi_opt.solvers.rpi.listed.step.region import Increment
+from rpi_opt.solvers.rpi.listed.step.rows import Rows
 
 
-def greatest_point(rows: Rows, solver: ChainSolver) -> Floats:
-    """The coordinates of the largest feasible increment."""
+def greatest_increment(rows: Rows, solver: ChainSolver) -> Increment:
+    """The largest feasible increment."""
     model, basis = rows.model, rows.basis
     order = np.argsort(basis.groups, kind="stable")
     members = np.flatnonzero(model.live)[order]
@@ -44,5 +45,5 @@ def greatest_point(rows: Rows, solver: ChainSolver) -> Floats:
         if not tighter[visited].any():
             point = np.zeros(basis.size)
             point[used] = limits[tightest].clip(min=0.0)
-            return point
+            return Increment(basis.values(point), point)
         binding = np.where(tighter, tightest, binding)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from rpi_opt.arrays import Floats, Ints, largest
 from rpi_opt.errors import InputError
-from rpi_opt.solvers.programs.backends import Point, Program
-from rpi_opt.solvers.programs.generation import RowGeneration
-from rpi_opt.solvers.rpi.listed.rows import Rows
+from rpi_opt.solvers.programs.backends.base import Constraints, Program
+from rpi_opt.solvers.programs.checking import Solver
+from rpi_opt.solvers.programs.generation import generate_rows
+from rpi_opt.solvers.rpi.listed.step.rows import Rows
+from rpi_opt.solvers.rpi.listed.step.scan import Scan
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Increment:
     """Its coordinates."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Region:
     """The increments f − f_k in the class with T_μ f ≥ f ≥ f_k.
 
@@ -34,11 +34,13 @@ class Region:
     """
 
     rows: Rows
-    solve: Callable[[Program], Point]
+    solver: Solver
     radius: float
     """A bound on the root mean square of the best increment."""
-    constraints: Callable[[Any], list[Any]] | None = None
-    hints: Ints = field(default_factory=lambda: np.zeros(0, dtype=int))
+    constraints: Constraints | None
+    hints: Ints
+    """Rows that were tight in a similar region."""
+    _last: Program | None = field(default=None, init=False)
 
     @property
     def n_pairs(self) -> int:
@@ -60,30 +62,33 @@ class Region:
             raise InputError(f"maximise needs {self.n_pairs} finite weights, one for each pair.")
         return self.optimum(self.rows.basis.mix(weights / (largest(weights) or 1.0)))
 
-    def optimum(self, cost: Floats, hessian: Floats | None = None) -> Increment:
-        """The increment whose coordinates maximise ``cost @ x - x @ hessian @ x / 2``."""
-        increment = self.beating(cost, -np.inf, hessian)
-        assert increment is not None
-        return increment
+    def optimum(
+        self, cost: Floats, hessian: Floats | None = None, above: float = -np.inf
+    ) -> Increment:
+        """The increment whose coordinates maximise ``cost @ x - x @ hessian @ x / 2``.
 
-    def beating(
-        self, cost: Floats, above: float, hessian: Floats | None = None
-    ) -> Increment | None:
-        """As `optimum`, but None as soon as ``cost @ x`` is known not to exceed `above`."""
-        rows, size = self.rows, self.rows.basis.size
+        It is 0 instead, as soon as ``cost @ x`` is known not to exceed `above`.
+        """
+        basis = self.rows.basis
         unit = (largest(cost) if hessian is None else largest(hessian)) or 1.0
-        hessian = None if hessian is None else hessian / unit
-        box = self.radius if rows.basis.kind == "orthonormal" else np.inf
-        program = Program(cost / unit, None, np.zeros(0), box, hessian, self._limits)
-        if not rows.basis.is_sparse:
-            found = self._generation.solve(program, above / unit)
-            return None if found is None else Increment(found[1], found[0][:size])
-        matrix, upper = self._lifted
-        padded = np.pad(program.cost, (0, matrix.shape[1] - rows.size))
-        x = self.solve(replace(program, cost=padded, rows=matrix, upper=upper)).x
-        assert x is not None
-        beaten = cost @ x[: rows.size] <= above
-        return None if beaten else Increment(rows.basis.values(x[:size]), x[:size])
+        cost, hessian = cost / unit, None if hessian is None else hessian / unit
+        if basis.is_sparse:
+            matrix, upper = self.rows.lifted
+            cost = np.pad(cost, (0, matrix.shape[1] - len(cost)))
+            x, _ = self.solver.solve(Program(cost, matrix, upper, constraints=self._limits))
+        else:
+            if self._last is None:
+                box = self.radius if basis.kind == "orthonormal" else np.inf
+                empty = Program(cost, None, np.zeros(0), box, hessian, self._limits)
+                self._last = self._scan.with_first_rows(empty)
+            program = replace(self._last, cost=cost, hessian=hessian)
+            x, self._last = generate_rows(
+                program, self._scan.broken_rows, self.solver, above / unit
+            )
+        if cost @ x <= above / unit:
+            return Increment(np.zeros(self.n_pairs), np.zeros(basis.size))
+        x = x[: basis.size]
+        return Increment(basis.values(x) if basis.is_sparse else self._scan.values, x)
 
     def nearest_in_sup_norm(self) -> Increment:
         """An increment with the smallest max(headroom − increment)."""
@@ -99,23 +104,19 @@ class Region:
             rows=replace(self.rows, slack=slack),
             constraints=None if given is None else lambda x: given(increment.x + x),
             hints=self.tight_rows(),
-        ).maximise(np.ones(self.n_pairs))
+        ).optimum(self.rows.basis.mix(np.ones(self.n_pairs)))
         return Increment(increment.values + rest.values, increment.x + rest.x)
 
     def tight_rows(self) -> Ints:
         """Rows worth starting the next program from."""
-        return self._generation.tight_rows() if "_generation" in vars(self) else self.hints
+        return self.hints if self._last is None else self._scan.tight_rows()
 
     @cached_property
-    def _generation(self) -> RowGeneration:
-        return RowGeneration(self.rows, self.solve, self.hints)
+    def _scan(self) -> Scan:
+        return Scan(self.rows, self.hints)
 
     @cached_property
-    def _lifted(self) -> tuple[Any, Floats]:
-        return self.rows.lifted()
-
-    @cached_property
-    def _limits(self) -> Callable[[Any], list[Any]] | None:
+    def _limits(self) -> Constraints | None:
         """The user's constraints, on a program's unknowns."""
         given, basis = self.constraints, self.rows.basis
         if given is None:

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.linalg import blas, lapack
 
 from rpi_opt.arrays import Floats
-from rpi_opt.solvers.rpi.listed.rows import Rows
+from rpi_opt.solvers.rpi.listed.step.rows import Rows
 
 MAX_STEPS = 25
 # Stop once the rows ranked 1.5 d and 0.5 d are this far apart: the top d have then stood out.
@@ -35,7 +35,7 @@ def rank_rows(rows: Rows, cost: Floats) -> tuple[Floats, Floats, Floats]:
         return np.concatenate([values - left @ (right @ x), -values][: rows.blocks])
 
     def transposed(y: Floats) -> Floats:
-        net = y[:count] - y[count:] if rows.floor else y
+        net = y[:count] - y[count:] if rows.pointwise else y
         return net @ features - (across @ y[:count]) @ right
 
     def factorise(score: Floats) -> Floats | None:
