@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from rpi_opt.cli import backends, reproduce, reproduce_control, solve, verify
+from rpi_opt.cli import backends, reproduce, solve, verify
 from rpi_opt.errors import InputError, SolverError
 
 app = typer.Typer(
@@ -19,13 +19,7 @@ app = typer.Typer(
 app.command()(solve.solve)
 app.command()(verify.verify)
 app.command()(backends.backends)
-
-papers = typer.Typer(help="Reproduce the paper's tables and figures.", no_args_is_help=True)
-papers.command()(reproduce.inventory)
-papers.command()(reproduce.chain)
-papers.command()(reproduce_control.cartpole)
-papers.command()(reproduce_control.pendulum)
-app.add_typer(papers, name="reproduce")
+app.command(no_args_is_help=True)(reproduce.reproduce)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -89,7 +89,7 @@ def solve(
     else:
         answers.print_table(answer)
     if plot is not None:
-        from rpi_opt.experiments.figures import save_figure
+        from rpi_opt.experiments import save_figure
         from rpi_opt.results.plots import plot_values
 
         save_figure(plot_values(answer), plot)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from rpi_opt.arrays import Seeds, check_count, largest
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.runner import sweep
+from rpi_opt.experiments.sweeps.runner import sweep
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result

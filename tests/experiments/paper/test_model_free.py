@@ -7,7 +7,7 @@ import pytest
 
 from rpi_opt.cli import main
 from rpi_opt.experiments import sweep
-from rpi_opt.experiments.control import CARTPOLE, PENDULUM, score_table, seed_scores
+from rpi_opt.experiments.control import CARTPOLE, PENDULUM
 
 pytest.importorskip("stable_baselines3")
 
@@ -25,9 +25,9 @@ def test_scores_of_a_straight_line_stand_beside_the_papers():
         return {"return": returns, "estimate": 0 * returns + 9.5}
 
     runs = sweep(run, {"algorithm": ["rpi-dqn"], "network": ["8"]}, seeds=2)
-    scores = seed_scores(CARTPOLE[1], runs)
+    scores, table = map(CARTPOLE[1].report(runs).tables.get, ["seeds.csv", "table"])
     assert scores["above"].tolist() == pytest.approx([1000 / 101, 800 / 101], abs=1e-4)
-    rows = score_table(CARTPOLE[1], scores).iloc[:4, 2:4].to_numpy().tolist()
+    rows = table.iloc[:4, 2:4].to_numpy().tolist()
     assert rows == [
         ["96.5 ± 1.4 (n=2)", "not run"],
         ["54.3 ± 31.7", "87.6 ± 13.1"],
@@ -50,7 +50,7 @@ def test_cartpole_resumes_and_merges(tmp_path, capsys, monkeypatch):
     assert (tmp_path / "first" / "curves.png").stat().st_size > 0
 
     monkeypatch.setattr("rpi_opt.deep.stacked.train_seeds", None)
-    monkeypatch.setattr("rpi_opt.experiments.control.report.save_figure", lambda *_: None)
+    monkeypatch.setattr("rpi_opt.experiments.paper.experiment.save_figure", lambda *_: None)
     assert reproduce(capsys, *first) == (0, printed)
 
     merge = ["--merge", tmp_path / "first" / "seeds.csv", "--out", tmp_path / "second"]
@@ -76,7 +76,7 @@ def test_pendulum_takes_uneven_networks(tmp_path, capsys):
         (["--algorithms", "dqn,td3"], "bounded vector of actions"),
         (["--steps", 1500], "multiple of 1000"),
         (["--cart-mass", -1], "cart_mass"),
-        (["--merge", __file__], "test_control.py"),
+        (["--merge", __file__], "test_model_free.py"),
     ],
 )
 def test_bad_options_are_one_line(arguments, message, tmp_path, capsys):

@@ -21,10 +21,10 @@ from threadpoolctl import threadpool_limits
 
 from rpi_opt.arrays import Seeds
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.assembly import RESERVED_NAMES, assemble, plain_output
-from rpi_opt.experiments.fingerprint import fingerprint
-from rpi_opt.experiments.plan import Grid, Unit, labelled_grid, plan_units
-from rpi_opt.experiments.store import FORMAT_VERSION, Record, Store
+from rpi_opt.experiments.sweeps.fingerprint import fingerprint
+from rpi_opt.experiments.sweeps.outputs import RESERVED_NAMES, assemble, plain_output
+from rpi_opt.experiments.sweeps.plan import Grid, Unit, labelled_grid, plan_units
+from rpi_opt.experiments.sweeps.store import FORMAT_VERSION, Record, Store
 
 # The distributions whose releases can change a run's numbers.
 _NUMERICAL_PACKAGES = frozenset(

@@ -10,7 +10,7 @@ import xarray as xr
 from scipy import sparse
 
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.fingerprint import fingerprint
+from rpi_opt.experiments.sweeps.fingerprint import fingerprint
 
 SOURCE = """
 import dataclasses, enum, functools

@@ -11,7 +11,7 @@ import xarray as xr
 
 from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.metrics import summarize
+from rpi_opt.experiments.reports.metrics import summarize
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.store import Record
+from rpi_opt.experiments.sweeps.store import Record
 
 OK, FAILED, NOT_RUN = "ok", "failed", "not run"
 RESERVED_NAMES = ("seed", "status", "error", "cpu_seconds")

@@ -6,20 +6,20 @@ import pandas as pd
 import pytest
 
 from rpi_opt.errors import InputError
-from rpi_opt.experiments import sweep
-from rpi_opt.experiments.control import CARTPOLE, read_scores, write_report
+from rpi_opt.experiments import sweep, write_table
+from rpi_opt.experiments.control import CARTPOLE
 
-STORED = Path(__file__).parents[1] / "data" / "seeds_v1.csv"
+STORED = Path(__file__).parents[2] / "data" / "seeds_v1.csv"
 CLEAN = STORED.read_text("utf-8")
 
 
 def read(tmp_path, text, depth=1):
     (path := tmp_path / "seeds.csv").write_text(text, "utf-8")
-    return read_scores(path, CARTPOLE[depth]).reset_index(drop=True)
+    return replace(CARTPOLE[depth], merge=path).earlier().reset_index(drop=True)
 
 
 def test_the_first_releases_file_opens_whole():
-    both = pd.concat([read_scores(STORED, CARTPOLE[depth]) for depth in (1, 2)])
+    both = pd.concat([replace(CARTPOLE[depth], merge=STORED).earlier() for depth in (1, 2)])
     pd.testing.assert_frame_equal(both, pd.read_csv(STORED), check_dtype=False)
 
 
@@ -58,17 +58,17 @@ def test_a_spoilt_file_is_refused_with_the_place(old, new, message, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:1 of 3 runs failed")
-def test_failed_and_diverged_runs_come_back(tmp_path, monkeypatch):
+def test_failed_and_diverged_runs_come_back(tmp_path):
     def run(algorithm, network, seed):
         if seed == 0:
             raise RuntimeError("out of memory")
         returns = pd.Series([0.0, 50.0], pd.Index([0, 1000], name="step")).to_xarray()
         return {"return": returns, "estimate": returns + (np.nan if seed == 1 else np.inf)}
 
-    monkeypatch.setattr("rpi_opt.experiments.control.report.save_figure", lambda *_: None)
-    protocol = replace(CARTPOLE[1], steps=1000)
-    write_report(protocol, sweep(run, {"algorithm": ["dqn"], "network": ["8"]}, 3), tmp_path)
-    scores = read_scores(tmp_path / "seeds.csv", protocol)
+    short = replace(CARTPOLE[1], steps=1000)
+    report = short.report(sweep(run, {"algorithm": ["dqn"], "network": ["8"]}, 3))
+    write_table(report.tables["seeds.csv"], tmp_path / "seeds.csv")
+    scores = replace(short, merge=tmp_path / "seeds.csv").earlier()
     assert scores["status"].tolist() == ["failed", "ok", "ok"]
     np.testing.assert_array_equal(scores["final"], [np.nan, 50, 50])
     np.testing.assert_array_equal(scores["estimate"], [np.nan, np.nan, np.inf])

@@ -1,15 +1,18 @@
 """Each seed's scores: worked out from its learning curve, or read back from a ``seeds.csv``."""
 
-import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.assembly import FAILED, NOT_RUN, OK
-from rpi_opt.experiments.control.protocols import Protocol
-from rpi_opt.experiments.metrics import auc, terminal_return
+from rpi_opt.experiments.paper.published import AUC_E6, FINAL, Cells
+from rpi_opt.experiments.reports.metrics import auc, terminal_return
+from rpi_opt.experiments.reports.tables import table
+from rpi_opt.experiments.sweeps.outputs import FAILED, NOT_RUN, OK
 from rpi_opt.mdps.formats.containers import reading
 from rpi_opt.mdps.formats.text_table import TextTable, needing_utf8
 from rpi_opt.mdps.sources.tables.build import REMARKS
@@ -34,14 +37,12 @@ _TEXTS = {
 }
 
 
-def seed_scores(protocol: Protocol, runs: xr.Dataset) -> pd.DataFrame:
+def seed_scores(runs: xr.Dataset, conditions: dict[str, Any]) -> pd.DataFrame:
     """Return a row for each seed that was run, with its conditions.
 
     ``final`` and ``estimate`` are means over the last tenth of training, ``auc`` is in millions,
     and ``above`` is the percentage of checkpoints at which the estimate exceeded the return.
     """
-    if "return" not in runs:
-        raise InputError(f"No run finished. {max(runs['error'].values.flat)}")
     returns, estimates = runs["return"], runs["estimate"]
     scores = {
         "status": runs["status"],
@@ -52,19 +53,27 @@ def seed_scores(protocol: Protocol, runs: xr.Dataset) -> pd.DataFrame:
     }
     frame = xr.Dataset(scores).to_dataframe(CELL).reset_index().round(4)
     ran = frame[frame["status"] != NOT_RUN]
-    return ran.assign(**protocol.conditions, format_version=FORMAT_VERSION)
+    return ran.assign(**conditions, format_version=FORMAT_VERSION)
 
 
-def read_scores(path: str | os.PathLike[str], protocol: Protocol) -> pd.DataFrame:
-    """Return the rows of an earlier ``seeds.csv`` that have `protocol`'s conditions and depths."""
-    conditions = protocol.conditions
+def score_table(
+    scores: pd.DataFrame, algorithms: Collection[str], networks: Collection[str], published: Cells
+) -> pd.DataFrame:
+    """Tabulate `seed_scores` beside the paper's figures, with at least these rows and columns."""
+    rows = list(dict.fromkeys([*algorithms, *scores["algorithm"]]))
+    columns = sorted({*networks, *scores["network"]}, key=lambda n: list(map(int, n.split("-"))))
+    runs = scores.set_index(CELL).astype({"status": object}).to_xarray()
+    runs = runs.reindex(algorithm=rows, network=columns).fillna({"status": NOT_RUN})
+    layout: dict[str, Any] = {"rows": "algorithm", "columns": "network", "digits": {AUC_E6: 2}}
+    return table(runs, {FINAL: "final", AUC_E6: "auc"}, counts=True, published=published, **layout)
+
+
+def read_scores(path: Path, conditions: dict[str, Any], depths: set[int]) -> pd.DataFrame:
+    """Return the rows of an earlier ``seeds.csv`` that have these conditions and depths."""
     names = [*CELL, "status", *SCORES, *conditions, "format_version"]
-    try:
-        with reading(path, "a seeds.csv"), needing_utf8():
-            frame = _read(path, names)
-    except OSError as error:
-        raise InputError(f"Cannot read scores from {path}: {error.strerror}.") from error
-    matching = (frame["network"].str.count("-") + 1).isin(set(map(len, protocol.networks)))
+    with reading(path, "a seeds.csv"), needing_utf8():
+        frame = _read(path, names)
+    matching = (frame["network"].str.count("-") + 1).isin(depths)
     for name, value in conditions.items():
         matching &= frame[name] == (value.lower() if isinstance(value, str) else value)
     if not matching.any():
@@ -72,7 +81,7 @@ def read_scores(path: str | os.PathLike[str], protocol: Protocol) -> pd.DataFram
     return frame[matching].assign(**conditions)
 
 
-def _read(path: str | os.PathLike[str], names: list[str]) -> pd.DataFrame:
+def _read(path: Path, names: list[str]) -> pd.DataFrame:
     known = {letters(name): name for name in names}
     text = TextTable.find(path, lambda name: known.get(letters(name)), len(names), ", ".join(names))
     roles = [known.get(letters(name)) for name in text.header]
@@ -97,8 +106,8 @@ def _read(path: str | os.PathLike[str], names: list[str]) -> pd.DataFrame:
     frame[SCORES] = frame[SCORES].mask(blank, "0")
     numbers = [name for name in names if name not in _TEXTS]
     cells = {name: frame[name].to_numpy(object) for name in numbers}
-    table = Table(cells, False, frame.index.to_numpy(), text.locate)
-    frame[numbers] = np.column_stack(read_columns(table, numbers, text.separator != ";"))
+    found = Table(cells, False, frame.index.to_numpy(), text.locate)
+    frame[numbers] = np.column_stack(read_columns(found, numbers, text.separator != ";"))
     frame[SCORES] = frame[SCORES].mask(blank)
     check("format_version", frame["format_version"] == FORMAT_VERSION, str(FORMAT_VERSION))
     check("seed", (frame["seed"] >= 0) & (frame["seed"] % 1 == 0), "a whole number")

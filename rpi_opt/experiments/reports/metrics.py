@@ -5,7 +5,7 @@ import xarray as xr
 from scipy import special
 
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.assembly import FAILED, NOT_RUN
+from rpi_opt.experiments.sweeps.outputs import FAILED, NOT_RUN
 
 
 def _along(curves: xr.DataArray, dim: str | None) -> str:

@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 import rpi_opt as ro
 from rpi_opt.cli import app
-from rpi_opt.experiments import SweepWarning, auc, compare, linear, summarize
+from rpi_opt.experiments import SweepWarning, auc, compare, summarize
+from rpi_opt.experiments.paper import model_based
 
 
 def test_curves_are_the_history_carried_forward_and_breaches_are_measured():
@@ -55,8 +56,8 @@ def test_a_store_tells_models_apart_and_knows_one_built_again(tmp_path):
 
 
 def test_rpi_matches_table_one_and_growth_reaches_the_optimum():
-    whole = linear.inventory_experiment()
-    chosen = {name: whole.algorithms[name] for name in (linear.RPI, linear.GROWN)}
+    whole = model_based.inventory()
+    chosen = {name: whole.algorithms[name] for name in (model_based.RPI, model_based.GROWN)}
     small = replace(whole, algorithms=chosen, features={50: whole.features[50]}, seeds=25)
     runs = small.run().squeeze("d")
     plain, grown = (runs.sel(algorithm=name) for name in chosen)
@@ -85,14 +86,17 @@ def test_the_command_prints_and_writes_its_report(name, expected, tmp_path):
     assert (runs["status"] == "ok").all()
 
 
-def test_runs_that_a_solver_cut_short_or_that_raised_are_reported():
+def test_runs_that_a_solver_cut_short_or_that_raised_are_reported(tmp_path):
     class Broken(ro.backends.Backend):
         def solve(self, program):
             return ro.backends.Point(None, False, "out of order")
 
-    chain = replace(linear.chain_experiment(), seeds=1)
+    chain = replace(model_based.chain(), seeds=1)
+    mine = replace(chain, algorithms={"Mine": partial(ro.rpi, backend=Broken())})
     with pytest.warns(ro.SolverWarning):
-        runs = replace(chain, algorithms={"Mine": partial(ro.rpi, backend=Broken())}).run()
-    assert linear.notes(runs)[0].startswith("Mine: 2 runs were cut short")
+        runs = mine.run()
+    assert mine.report(runs).paragraphs[-1].startswith("Mine: 2 runs were cut short")
     with pytest.warns(SweepWarning), pytest.raises(ro.InputError, match=r"No run.*out of order"):
-        replace(chain, algorithms={"LP": partial(ro.approximate_lp, backend=Broken())}).run()
+        replace(chain, algorithms={"LP": partial(ro.approximate_lp, backend=Broken())}).reproduce(
+            tmp_path
+        )

@@ -10,7 +10,7 @@ import numpy as np
 
 from rpi_opt.arrays import Seeds, check_seeds
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.assembly import RESERVED_NAMES
+from rpi_opt.experiments.sweeps.outputs import RESERVED_NAMES
 
 Grid = Mapping[str, Iterable[Any]]
 

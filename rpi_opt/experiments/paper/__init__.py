@@ -1,0 +1,1 @@
+"""The experiments of Eshwar et al., and the figures that they published."""

@@ -1,0 +1,1 @@
+"""Metrics, tables and figures of a sweep's runs."""

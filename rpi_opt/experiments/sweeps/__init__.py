@@ -1,0 +1,1 @@
+"""Running one function over settings and seeds, in parallel and resumably."""
