@@ -17,7 +17,8 @@ import xarray as xr
 from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
 from rpi_opt.experiments.reports.metrics import summarize, variable
-from rpi_opt.experiments.sweeps.outputs import FAILED, OK, RESERVED_NAMES
+from rpi_opt.experiments.sweeps.outputs import FAILED, OK
+from rpi_opt.experiments.sweeps.plan import RESERVED_NAMES
 from rpi_opt.solvers.programs.tolerances import ROUNDING
 
 if TYPE_CHECKING:

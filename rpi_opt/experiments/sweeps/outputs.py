@@ -8,10 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.sweeps.store import Record
+from rpi_opt.experiments.sweeps.plan import Choices, Unit
 
 OK, FAILED, NOT_RUN = "ok", "failed", "not run"
-RESERVED_NAMES = ("seed", "status", "error", "cpu_seconds")
+
+Record = dict[str, Any]
+"""One seed's run: ``seconds``, and either ``output``, as from `plain_output`, or ``error``."""
 
 
 def plain_output(output: object, taken: tuple[str, ...]) -> dict[str, Any]:
@@ -38,8 +40,16 @@ def plain_output(output: object, taken: tuple[str, ...]) -> dict[str, Any]:
     return plain
 
 
-def assemble(axes: dict[str, list[Any]], records: dict[tuple[int, ...], Record]) -> xr.Dataset:
-    """Lay records out by their positions on `axes`, with NaN or "" where a run gave nothing."""
+def assemble(choices: Choices, units: list[Unit], done: dict[Unit, list[Record]]) -> xr.Dataset:
+    """Lay the records out by setting and seed, with NaN or "" where a run gave nothing."""
+    axes = {name: list(values) for name, values in choices.items()}
+    axes["seed"] = sorted({seed for unit in units for seed in unit.seeds})
+    positions = [{label: i for i, label in enumerate(axis)} for axis in axes.values()]
+    records = {
+        tuple(map(dict.__getitem__, positions, (*unit.labels, seed))): record
+        for unit, found in done.items()
+        for seed, record in zip(unit.seeds, found, strict=True)
+    }
     shape = tuple(len(labels) for labels in axes.values())
     status = np.full(shape, NOT_RUN, dtype=object)
     errors = np.full(shape, "", dtype=object)

@@ -2,34 +2,30 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rpi_opt.arrays import Seeds, check_seeds
+from rpi_opt.arrays import Seeds, check_count, check_seeds
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.sweeps.outputs import RESERVED_NAMES
 
-Grid = Mapping[str, Iterable[Any]]
+RESERVED_NAMES = ("seed", "seeds", "status", "error", "cpu_seconds")
+
+Choices = dict[str, dict[Any, Any]]
+"""A grid as ``{setting: {label: value}}``."""
 
 
-@dataclass(frozen=True)
-class Unit:
-    """One call of the run function: a cell of the grid, and one seed or one group of seeds."""
+class Unit(NamedTuple):
+    """One call of the run function: a label for each setting, and a seed or a group of seeds."""
 
-    labels: dict[str, Any]
+    labels: tuple[Any, ...]
     seeds: tuple[int, ...]
 
 
-def labelled_grid(grid: Grid) -> dict[str, dict[Any, Any]]:
-    """Return the grid as ``{setting: {label: value}}``."""
-    return {name: _labelled(name, values) for name, values in grid.items()}
-
-
-def _labelled(name: str, values: Iterable[Any]) -> dict[Any, Any]:
-    if name in (*RESERVED_NAMES, "seeds"):
+def labelled(name: str, values: Iterable[Any]) -> dict[Any, Any]:
+    """Return one setting's values by their labels."""
+    if name in RESERVED_NAMES:
         raise InputError(f"A setting cannot be called {name!r}: the sweep uses that name.")
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise InputError(f"The grid's {name!r} must be a list or a dict of values, not {values!r}.")
@@ -44,27 +40,26 @@ def _labelled(name: str, values: Iterable[Any]) -> dict[Any, Any]:
         )
     if len(set(labels)) < len(labels):
         raise InputError(f"The grid's {name!r} repeats a value: {labels}.")
-    return dict(
-        zip(labels, values.values() if isinstance(values, Mapping) else labels, strict=True)
-    )
+    named = values.values() if isinstance(values, Mapping) else labels
+    return dict(zip(labels, named, strict=True))
 
 
 def plan_units(
-    grid: dict[str, dict[Any, Any]],
-    seeds: Seeds | Callable[..., Seeds],
-    group_size: int | Callable[..., int],
+    choices: Choices,
+    seeds: Seeds | Callable[..., Seeds] | None,
+    group_size: int | Callable[..., int] | None,
 ) -> list[Unit]:
     """List the units, every cell's first seeds first, so that a broken sweep is still balanced."""
-    shared = () if callable(seeds) else check_seeds(seeds)
-    ranked: list[tuple[int, Unit]] = []
-    for cell in itertools.product(*grid.values()):
-        labels = dict(zip(grid, cell, strict=True))
+    if seeds is None and group_size is not None:
+        raise InputError("group_size needs seeds.")
+    shared = (0,) if seeds is None or callable(seeds) else check_seeds(seeds)
+    starts: dict[Unit, int] = {}
+    for cell in itertools.product(*choices.values()):
+        labels = dict(zip(choices, cell, strict=True))
         own = check_seeds(seeds(**labels)) if callable(seeds) else shared
         size = group_size(**labels) if callable(group_size) else group_size
-        if not isinstance(size, Integral) or size < 1:
-            raise InputError(f"group_size must be a positive integer, not {size!r}.")
-        for start in range(0, len(own), size):
-            ranked.append((start, Unit(labels, own[start : start + size])))
-    if not ranked:
+        size = 1 if size is None else check_count(size, "group_size")
+        starts |= {Unit(cell, own[i : i + size]): i for i in range(0, len(own), size)}
+    if not starts:
         raise InputError("The sweep has no seeds to run.")
-    return [unit for _, unit in sorted(ranked, key=lambda pair: pair[0])]
+    return sorted(starts, key=starts.__getitem__)

@@ -7,7 +7,7 @@ import platform
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from importlib import metadata
 from typing import Any
@@ -15,22 +15,19 @@ from typing import Any
 import joblib
 import scipy.linalg  # noqa: F401 (loads SciPy's own BLAS now, so that the thread limit reaches it)
 import xarray as xr
-from rich import progress as bars
 from rich.console import Console
+from rich.progress import track
 from threadpoolctl import threadpool_limits
 
 from rpi_opt.arrays import Seeds
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.sweeps.fingerprint import fingerprint
-from rpi_opt.experiments.sweeps.outputs import RESERVED_NAMES, assemble, plain_output
-from rpi_opt.experiments.sweeps.plan import Grid, Unit, labelled_grid, plan_units
-from rpi_opt.experiments.sweeps.store import FORMAT_VERSION, Record, Store
+from rpi_opt.experiments.sweeps.outputs import FAILED, NOT_RUN, Record, assemble, plain_output
+from rpi_opt.experiments.sweeps.plan import RESERVED_NAMES, Unit, labelled, plan_units
+from rpi_opt.experiments.sweeps.store import FORMAT_VERSION, Store
 
 # The distributions whose releases can change a run's numbers.
-_NUMERICAL_PACKAGES = frozenset(
-    {"rpi-opt", "numpy", "scipy", "daqp", "piqp", "highspy", "cvxpy"}
-    | {"gymnasium", "mujoco", "stable-baselines3", "torch"}
-)
+_SOLVERS = ("rpi-opt", "numpy", "scipy", "daqp", "piqp", "highspy", "cvxpy")
+_LEARNERS = ("gymnasium", "mujoco", "stable-baselines3", "torch")
 
 
 class SweepWarning(RuntimeWarning):
@@ -39,7 +36,7 @@ class SweepWarning(RuntimeWarning):
 
 def sweep(
     run: Callable[..., Any],
-    grid: Grid,
+    grid: Mapping[str, Iterable[Any]],
     seeds: Seeds | Callable[..., Seeds] | None = None,
     *,
     fixed: Mapping[str, Any] | None = None,
@@ -104,66 +101,49 @@ def sweep(
     array([[10., 11., 12.],
            [20., 21., 22.]])
     """
-    choices, fixed = labelled_grid(grid), dict(fixed or {})
+    choices = {name: labelled(name, values) for name, values in grid.items()}
+    fixed = dict(fixed or {})
     if both := sorted(set(choices) & set(fixed)):
         raise InputError(f"{both[0]!r} is both in the grid and among the fixed settings.")
     if not isinstance(workers, int) or (workers < 1 and workers != -1):
         raise InputError(f"workers must be a positive integer, or -1 for all cores: {workers!r}.")
     if stored_only and store is None:
         raise InputError("stored_only needs a store.")
-    if seeds is None and group_size is not None:
-        raise InputError("group_size needs seeds.")
+    units = plan_units(choices, seeds, group_size)
     keyword = None if seeds is None else "seed" if group_size is None else "seeds"
-    units = plan_units(
-        choices, 1 if seeds is None else seeds, 1 if group_size is None else group_size
-    )
-    versions = _versions()
-
-    disk = None if store is None else Store(store)
-    keys = _keys((run, sorted(fixed.items()), keyword, versions), choices, units) if disk else []
-    done = {i: found for i, key in enumerate(keys) if disk and (found := disk.load(key))}
-
-    def job(index: int) -> Any:
-        unit = units[index]
-        settings = fixed | {name: choices[name][label] for name, label in unit.labels.items()}
-        return joblib.delayed(_execute)(index, run, settings, unit, keyword)
-
-    missing = [index for index in range(len(units)) if index not in done]
-    if missing and not stored_only:
-        with (
-            _progress_bar(progress) as bar,
-            _finished_jobs(map(job, missing), workers, scheduler) as finished,
-        ):
-            task = bar.add_task("", total=sum(len(unit.seeds) for unit in units))
-            bar.update(task, completed=sum(map(len, done.values())))
-            for index, records in finished:
-                done[index] = records
-                if disk and "error" not in records[0]:
-                    labels = {**units[index].labels, "seeds": units[index].seeds}
-                    disk.save(keys[index], labels, records)
-                bar.advance(task, len(records))
-
-    runs = _dataset(choices, units, done)
-    runs.attrs = {
-        "format_version": FORMAT_VERSION,
-        "settings": json.dumps(
-            {"run": run, "grid": {k: list(v) for k, v in choices.items()}, "fixed": fixed},
-            default=_describe,
-            skipkeys=True,
-        ),
-        "versions": json.dumps(versions),
-    }
-    _warn_of_failures(units, done)
-    return runs if keyword else runs.squeeze("seed", drop=True)
-
-
-def _versions() -> dict[str, str]:
-    found = {
+    versions = {"python": platform.python_version()} | {
         name: distribution.version
-        for name in sorted(_NUMERICAL_PACKAGES)
+        for name in (*_SOLVERS, *_LEARNERS)
         for distribution in metadata.distributions(name=name)
     }
-    return {"python": platform.python_version(), **found}
+    shared = (run, sorted(fixed.items()), keyword, versions)
+    disk = None if store is None else Store(store, shared, choices)
+    done = {unit: found for unit in units if disk and (found := disk.load(unit))}
+
+    def job(unit: Unit) -> Any:
+        varied = {name: choices[name][at] for name, at in zip(choices, unit.labels, strict=True)}
+        return joblib.delayed(_execute)(run, fixed, varied, unit, keyword)
+
+    if not stored_only and (missing := [unit for unit in units if unit not in done]):
+        console = Console(stderr=True)
+        hidden = not (progress and (console.is_terminal or console.is_jupyter))
+        with _finished_jobs(map(job, missing), workers, scheduler) as finished:
+            for unit, records in track(
+                finished, "Runs", len(missing), console=console, disable=hidden
+            ):
+                done[unit] = records
+                if disk and "error" not in records[0]:
+                    disk.save(unit, records)
+
+    runs = assemble(choices, units, done)
+    runs = runs if keyword else runs.squeeze("seed", drop=True)
+    _warn_of_failures(runs)
+    settings = {"run": run, "grid": {k: list(v) for k, v in choices.items()}, "fixed": fixed}
+    return runs.assign_attrs(
+        format_version=FORMAT_VERSION,
+        settings=json.dumps(settings, default=_describe, skipkeys=True),
+        versions=json.dumps(versions),
+    )
 
 
 def _describe(value: Any) -> str:
@@ -171,29 +151,14 @@ def _describe(value: Any) -> str:
     return getattr(value, "__qualname__", type(value).__qualname__)
 
 
-def _keys(common: object, choices: dict[str, dict[Any, Any]], units: list[Unit]) -> list[str]:
-    """Key each unit by the values of its settings, so that labels and grids are free to change."""
-    shared = fingerprint(common)
-    digests = {
-        (name, label): fingerprint((name, value))
-        for name, values in choices.items()
-        for label, value in values.items()
-    }
-    return [
-        fingerprint((shared, sorted(digests[item] for item in unit.labels.items()), unit.seeds))
-        for unit in units
-    ]
-
-
 def _execute(
-    index: int, run: Callable[..., Any], settings: dict[str, Any], unit: Unit, keyword: str | None
-) -> tuple[int, list[Record]]:
+    run: Callable[..., Any], fixed: Any, varied: Any, unit: Unit, keyword: str | None
+) -> tuple[Unit, list[Record]]:
     """Run one unit, wherever joblib sends it."""
-    # Sums round differently on more threads. The limit stays, as another run may share a Dask
-    # worker's process; the sweep's own process gets its threads back at the end.
+    # Sums round differently on more threads. The sweep's own process gets them back at the end.
     threadpool_limits(1)
     # A worker process gets a copy anyway. This makes a run that alters its settings behave alike.
-    run, settings = copy.deepcopy((run, settings))
+    run, settings = copy.deepcopy((run, fixed | varied))
     start = time.thread_time()
     try:
         if keyword == "seeds":
@@ -201,24 +166,21 @@ def _execute(
             if isinstance(outputs, Mapping) or len(outputs) != len(unit.seeds):
                 raise InputError("With group_size, a run must return a list: one output a seed.")
         else:
-            outputs = [run(**settings, **({keyword: unit.seeds[0]} if keyword else {}))]
-        taken = (*RESERVED_NAMES, *unit.labels)
+            outputs = [run(**settings, seed=unit.seeds[0]) if keyword else run(**settings)]
+        taken = (*RESERVED_NAMES, *varied)
         records: list[Record] = [{"output": plain_output(output, taken)} for output in outputs]
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{os.path.basename(place.filename)}, line {place.lineno}"
         records = [{"error": f"{type(error).__name__}: {error} ({where})"}] * len(unit.seeds)
     seconds = (time.thread_time() - start) / len(records)
-    return index, [record | {"seconds": seconds} for record in records]
+    return unit, [record | {"seconds": seconds} for record in records]
 
 
 @contextmanager
-def _finished_jobs(
-    jobs: Iterator[Any], workers: int, scheduler: str | None
-) -> Iterator[Iterator[tuple[int, list[Record]]]]:
+def _finished_jobs(jobs: Iterable[Any], workers: int, scheduler: str | None) -> Iterator[Any]:
     """Yield the jobs' results as they finish. Leaving early, as on Ctrl-C, stops the rest."""
-    with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1))
+    with threadpool_limits(1), ExitStack() as stack:
         if scheduler is None:
             config = joblib.parallel_config("loky", n_jobs=workers, inner_max_num_threads=1)
         else:
@@ -233,49 +195,18 @@ def _finished_jobs(
 def _dask_client(scheduler: str) -> Any:
     try:
         from distributed import Client
+
+        return Client(scheduler)
     except ImportError as error:
         raise InputError("A scheduler needs Dask: pip install 'rpi-opt[cluster]'.") from error
-    try:
-        return Client(scheduler)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
 
 
-def _progress_bar(wanted: bool) -> bars.Progress:
-    console = Console(stderr=True)
-    return bars.Progress(
-        "Runs",
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeElapsedColumn(),
-        bars.TimeRemainingColumn(),
-        console=console,
-        disable=not (wanted and (console.is_terminal or console.is_jupyter)),
-    )
-
-
-def _dataset(
-    choices: dict[str, dict[Any, Any]], units: list[Unit], done: dict[int, list[Record]]
-) -> xr.Dataset:
-    axes = {name: list(values) for name, values in choices.items()}
-    axes["seed"] = sorted({seed for unit in units for seed in unit.seeds})
-    place = {name: {label: i for i, label in enumerate(axis)} for name, axis in axes.items()}
-    records = {}
-    for index, unit_records in done.items():
-        cell = [place[name][label] for name, label in units[index].labels.items()]
-        for seed, record in zip(units[index].seeds, unit_records, strict=True):
-            records[(*cell, place["seed"][seed])] = record
-    return assemble(axes, records)
-
-
-def _warn_of_failures(units: list[Unit], done: dict[int, list[Record]]) -> None:
-    failed = [index for index in sorted(done) if "error" in done[index][0]]
-    if failed:
-        first = units[failed[0]]
-        where = ", ".join(f"{k}={v}" for k, v in {**first.labels, "seed": first.seeds[0]}.items())
-        warnings.warn(
-            f"{sum(len(done[index]) for index in failed)} of {sum(map(len, done.values()))} runs "
-            f"failed. The first, at {where}: {done[failed[0]][0]['error']}",
-            SweepWarning,
-            stacklevel=3,
-        )
+def _warn_of_failures(runs: xr.Dataset) -> None:
+    if failed := int((runs["status"] == FAILED).sum()):
+        first = runs["error"].isel((runs["status"] == FAILED).argmax(...))
+        where = ", ".join(f"{name}={at.item()}" for name, at in first.coords.items())
+        tried = int((runs["status"] != NOT_RUN).sum())
+        message = f"{failed} of {tried} runs failed. The first, at {where}: {first.item()}"
+        warnings.warn(message, SweepWarning, stacklevel=3)

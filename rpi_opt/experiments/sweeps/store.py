@@ -3,51 +3,50 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
+from rpi_opt.experiments.sweeps.fingerprint import fingerprint
+from rpi_opt.experiments.sweeps.outputs import Record
+from rpi_opt.experiments.sweeps.plan import Choices, Unit
 
 FORMAT_VERSION = 1
 
-Record = dict[str, Any]
-"""One seed's run: ``seconds``, and either ``output``, as from `plain_output`, or ``error``."""
-
-
-def make_folder(path: str | os.PathLike[str]) -> Path:
-    """Create the folder `path` if it is missing, and return it."""
-    try:
-        Path(path).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot use {path} as a folder: {error.strerror}.") from error
-    return Path(path)
-
 
 class Store:
-    """A folder of finished runs, which any number of sweeps may share."""
+    """One sweep's runs, in a folder that any number of sweeps may share."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = make_folder(folder)
+    def __init__(self, folder: str | os.PathLike[str], shared: object, choices: Choices) -> None:
+        self.folder, self.shared = Path(folder), fingerprint(shared)
+        # Units are known by the values of their settings, so labels and grids are free to change.
+        self.digests = [
+            {label: fingerprint((name, value)) for label, value in values.items()}
+            for name, values in choices.items()
+        ]
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot use {folder} as a folder: {error.strerror}.") from error
 
-    def load(self, key: str) -> list[Record] | None:
-        """Return the records saved under `key`, or None if there are none."""
-        path = self.folder / f"{key}.json"
-        if not path.exists():
+    def load(self, unit: Unit) -> list[Record] | None:
+        """Return the records of `unit`, or None if there are none."""
+        if not (path := self._path(unit)).exists():
             return None
         try:
             saved = json.loads(path.read_bytes())
-            version, records = saved["format_version"], saved["records"]
+            if saved["format_version"] != FORMAT_VERSION:
+                raise ValueError(f"it has format version {saved['format_version']}")
+            return saved["records"]
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is not a stored run. Delete it to run it again.") from error
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, and this release reads version "
-                f"{FORMAT_VERSION}. Delete it to run it again."
-            )
-        return records
+            message = f"{path} is not a stored run ({error}). Delete it to run it again."
+            raise InputError(message) from error
 
-    def save(self, key: str, labels: dict[str, Any], records: list[Record]) -> None:
-        """Save `records` under `key`. The labels are only for whoever opens the file."""
-        saved = {"format_version": FORMAT_VERSION, "labels": labels, "records": records}
-        with atomic_path(self.folder / f"{key}.json") as scratch:
+    def save(self, unit: Unit, records: list[Record]) -> None:
+        """Save the records of `unit`. Its labels are only for whoever opens the file."""
+        saved = {"format_version": FORMAT_VERSION, **unit._asdict(), "records": records}
+        with atomic_path(self._path(unit)) as scratch:
             scratch.write_text(json.dumps(saved), encoding="utf-8")
+
+    def _path(self, unit: Unit) -> Path:
+        settings = sorted(map(dict.__getitem__, self.digests, unit.labels))
+        return self.folder / f"{fingerprint((self.shared, settings, unit.seeds))}.json"
