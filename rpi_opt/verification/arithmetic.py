@@ -1,4 +1,4 @@
-"""Bellman operators, policy evaluation and the optimum, from a model's stored arrays.
+"""Bellman operators and policy evaluation, from a model's stored arrays.
 
 This repeats on purpose what the model and the solvers can do, so that a fault in theirs cannot
 hide itself. Everything is in rewards, over S states, n pairs and K distinct transition rows.
@@ -6,16 +6,16 @@ hide itself. Everything is in rewards, over S states, n pairs and K distinct tra
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 
-from rpi_opt.arrays import EPS, Floats, Mask, Matrix, dense, largest
-from rpi_opt.mdps.graph import end_components, endless_states
+from rpi_opt.arrays import Floats, Ints, Mask, Matrix, dense, largest
 from rpi_opt.mdps.pairs import PairModel, Policy
+from rpi_opt.verification.reachability import reaching, recurrent_classes
 
 # The rounding that a claim is allowed, relative to the size of its numbers. It is about 900
 # roundings: a long Bellman row takes a few dozen, and solvers keep ties within 1e-13.
@@ -24,8 +24,6 @@ TOLERANCE = 2e-13
 FEW_UNKNOWNS = 400
 # Chains that this many Krylov steps barely help mix slowly, and such chains factorise sparsely.
 KRYLOV_STEPS = 100
-# Pairs that policy iteration sweeps unasked. Beyond them it goes on only to settle a claim.
-EAGER_PAIRS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +31,7 @@ class PolicyValue:
     """A policy's exact value."""
 
     values: Floats
-    """(S,) NaN where, at discount 1, the total has no limit."""
+    """(S,) At discount 1 they are infinite where the total is, and NaN where it has no limit."""
     size: float
     """The largest number that went into them."""
     compounding: float
@@ -54,12 +52,19 @@ class Dynamics:
         self.first = np.searchsorted(model.state, np.arange(model.n_states))
         self.compounding = 1 / (1 - self.discount) if self.discount < 1 else np.inf
         parts = np.ones(model.n_pairs), self.row, np.arange(model.n_pairs + 1)
-        self._rows_of_pairs = sparse.csr_array(parts, shape=(model.n_pairs, self.matrix.shape[0]))
+        self.rows_of_pairs = sparse.csr_array(parts, shape=(model.n_pairs, self.matrix.shape[0]))
         self._least_mass = float(self.matrix.sum(axis=1).min())
         self._iterating = True
 
+    @cached_property
+    def moves(self) -> Matrix:
+        """P as a sparse (n, S) matrix that stores no zeros."""
+        return self.rows_of_pairs @ sparse.csr_array(self.matrix)
+
     def ahead(self, values: Floats) -> Floats:
         """γ P v: (S,) to (n,)."""
+        if np.isinf(values).any():  # a stored 0 would make NaN of a dead end that is avoided
+            return self.moves @ values if self.discount else np.zeros(len(self.row))
         return (self.discount * (self.matrix @ values))[self.row]
 
     def backup(self, values: Floats) -> Floats:
@@ -75,6 +80,10 @@ class Dynamics:
         if policy.probabilities is None:
             return q_values[policy.pairs]
         return np.bincount(self.model.state, policy.probabilities * q_values)
+
+    def choose(self, q_values: Floats, policy: Policy | None) -> Floats:
+        """`mean`, or without a policy `best`."""
+        return self.best(q_values) if policy is None else self.mean(q_values, policy)
 
     def greedy(self, q_values: Floats) -> Policy:
         """The first best pair of each state."""
@@ -94,19 +103,50 @@ class Dynamics:
 
     def evaluate(self, policy: Policy, stopped: Mask | None = None) -> PolicyValue:
         """V_μ. At discount 1, `stopped` marks states that idle for ever at no reward."""
-        moves = self.discount * self.choices(policy) @ self._rows_of_pairs
+        moves = self.discount * self.choices(policy) @ self.rows_of_pairs
         rewards = self.mean(self.model.rewards, policy)
         paid = self.mean(np.abs(self.model.rewards), policy)
         if self.discount < 1:
             values = self._solve(moves, rewards)
             return PolicyValue(values, max(largest(values), largest(paid)), self.compounding)
         stopped = np.zeros(len(paid), dtype=bool) if stopped is None else stopped
-        endless = _endless(self.model, policy, stopped)
-        moving = 1.0 - (endless | stopped)
+        chain, group = self._classes(policy, stopped)
+        moving = 1.0 * ((group < 0) & ~stopped)
         moves = sparse.diags_array(moving) @ moves
         values, steps = self._solve(moves, moving * rewards), self._solve(moves, moving)
         size = max(largest(values), largest(paid))
-        return PolicyValue(np.where(endless & (paid > 0), np.nan, values), size, 1 + largest(steps))
+        losing, winning = (group >= 0) & (rewards < 0), (group >= 0) & (rewards > 0)
+        if losing.any() and winning.any():  # in a class with both, the average decides
+            gain = self.long_run(policy, self.model.rewards)[0]
+            losing &= gain.values <= gain.rounding(TOLERANCE)
+            winning &= gain.values >= -gain.rounding(TOLERANCE)
+        values[reaching(chain, losing)] -= np.inf
+        values[reaching(chain, winning)] += np.inf
+        return PolicyValue(values, size, 1 + largest(steps))
+
+    def long_run(self, policy: Policy, rewards: Floats) -> tuple[PolicyValue, Floats]:
+        """The gain of (n,) rewards, and a bias that is 0 in one state of each recurrent class."""
+        chain, group = self._classes(policy, np.zeros(self.model.n_states, dtype=bool))
+        rewards, inside = self.mean(rewards, policy), np.flatnonzero(group >= 0)
+        gain, bias = np.zeros((2, len(group)))
+        if count := len(inside):
+            # Solving x = r + P x − x[anchor] in a class leaves its gain in the anchor's entry.
+            _, first, number = np.unique(group[inside], return_index=True, return_inverse=True)
+            anchor = first[number]
+            shift = sparse.csr_array((np.ones(count), (np.arange(count), anchor)), (count, count))
+            relative = self._fixed_point(chain[inside][:, inside] - shift, rewards[inside], 0.1)
+            gain[inside], bias[inside] = relative[anchor], relative - relative[anchor]
+        size = max(largest(rewards), largest(bias))
+        passing = sparse.diags_array(transient := 1.0 * (group < 0)) @ chain
+        gain, steps = self._fixed_point(passing, gain), self._fixed_point(passing, transient)
+        bias = self._fixed_point(passing, bias + transient * (rewards - gain))
+        return PolicyValue(gain, size, 1 + largest(steps) * largest(gain) / (size or 1.0)), bias
+
+    def _classes(self, policy: Policy, stopped: Mask) -> tuple[Matrix, Ints]:
+        """The policy's chain, cut where it is `stopped`, and its recurrent classes."""
+        chain = sparse.diags_array(1.0 - stopped) @ self.choices(policy) @ self.moves
+        ends = self.mean(self.model.transitions.ending[self.row], policy) > 0
+        return chain, recurrent_classes(chain, ends | stopped)
 
     def ceiling(self, values: Floats) -> Floats:
         """(S,) a bound on V* from any state values, for a discount below 1."""
@@ -121,26 +161,18 @@ class Dynamics:
             return rewards + moves @ self._fixed_point(self.matrix @ moves, self.matrix @ rewards)
         return self._fixed_point(moves @ self.matrix, rewards)
 
-    def _fixed_point(self, chain: Matrix, rewards: Floats) -> Floats:
+    def _fixed_point(self, chain: Matrix, rewards: Floats, pivoting: float = 0.0) -> Floats:
+        """v = rewards + chain · v. Only a chain with negative entries needs `pivoting`."""
         count = len(rewards)
         if count > FEW_UNKNOWNS and self._iterating:
             if (values := _iterate(chain, rewards)) is not None:
                 return values
             self._iterating = False
         if count > FEW_UNKNOWNS and sparse.issparse(chain):
-            factors = splu(sparse.csc_array(sparse.eye_array(count) - chain), diag_pivot_thresh=0)
-            return factors.solve(rewards)
+            system = sparse.csc_array(sparse.eye_array(count) - chain)
+            return splu(system, diag_pivot_thresh=pivoting).solve(rewards)
         factors = linalg.lu_factor(np.eye(count) - dense(chain), check_finite=False)
         return linalg.lu_solve(factors, rewards, check_finite=False)
-
-
-def _endless(model: PairModel, policy: Policy, stopped: Mask) -> Mask:
-    """(S,) the states that the policy revisits for ever, unless it stops in one of their class."""
-    endless = endless_states(model, policy)
-    if (endless & stopped).any():
-        _, group = sparse.csgraph.connected_components(model.chain(policy), connection="strong")
-        endless &= ~np.isin(group, group[stopped])
-    return endless
 
 
 def _iterate(chain: Matrix, rewards: Floats) -> Floats | None:
@@ -164,61 +196,3 @@ def _iterate(chain: Matrix, rewards: Floats) -> Floats | None:
         if not step.any():
             return None
         values = values + error * step
-
-
-class Optimum:
-    """V*, held between a policy's value and a ceiling, and narrowed by policy iteration.
-
-    On a long corridor policy iteration takes a round for each state, so on a large model it runs
-    only as far as the claims need.
-    """
-
-    def __init__(self, dynamics: Dynamics, policy: Policy) -> None:
-        model = dynamics.model
-        self.dynamics, self.policy, self.found = dynamics, policy, False
-        self.high = np.full(model.n_states, np.inf)
-        self._seen: set[int] = set()
-        # At discount 1, circling for ever at no reward is a choice that no greedy step finds.
-        self._stopped = np.zeros(model.n_states, dtype=bool)
-        self._may_stop = self._stopped.copy()
-        if dynamics.discount == 1:
-            self._may_stop[model.state[end_components(model, model.rewards == 0)[0]]] = True
-        self.low = dynamics.evaluate(policy)
-        self.first = policy, self.low
-        for _ in range(EAGER_PAIRS // model.n_pairs):
-            if self.found:
-                break
-            self._improve()
-
-    def cap(self, values: Floats) -> None:
-        """Lower the ceiling with the help of any (S,) state values."""
-        if not self.found and self.dynamics.discount < 1:
-            self.high = np.fmin(self.high, self.dynamics.ceiling(values))
-
-    def margins(self, room: Callable[[Floats], Floats], tolerance: float) -> Floats:
-        """`room(V*)` for a function that falls as V* rises, or a bound with the same verdict."""
-        while True:
-            at_most = room(self.low.values)
-            if self.found or not np.min(at_most) >= -tolerance:
-                return at_most
-            if np.isfinite(self.high).all() and np.min(at_least := room(self.high)) >= -tolerance:
-                return np.minimum(at_least, at_most)
-            self._improve()
-
-    def _improve(self) -> None:
-        dynamics, values = self.dynamics, self.low.values
-        self.cap(values)
-        q_values, noise = dynamics.backup(values), 16 * EPS * self.low.size
-        greedy = dynamics.greedy(q_values)
-        better = q_values[greedy.pairs] > values + noise
-        mixed = self.policy.probabilities is not None
-        pairs = np.where(better | mixed, greedy.pairs, self.policy.pairs)
-        stopping = self._may_stop & (np.maximum(values, q_values[greedy.pairs]) < -noise)
-        stopped = (self._stopped & ~better) | stopping
-        # Rounding can make tied actions take turns, so a policy seen before also ends the search.
-        key = hash((pairs.tobytes(), stopped.tobytes()))
-        self.found = key in self._seen or not (mixed or better.any() or stopping.any())
-        if not self.found:
-            self._seen.add(key)
-            self.policy, self._stopped = Policy(pairs), stopped
-            self.low = dynamics.evaluate(self.policy, stopped)

@@ -1,22 +1,50 @@
 """Checks of the bounds that an answer gives on its policy's value and on the optimum."""
 
+from typing import Any
+
 import numpy as np
 
-from rpi_opt.arrays import Floats
+from rpi_opt.arrays import Floats, largest
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Certificate, Solution
-from rpi_opt.verification.arithmetic import Optimum
+from rpi_opt.verification.arithmetic import Dynamics
+from rpi_opt.verification.optimum import OptimalGain, Optimum, OptimumByTime
 from rpi_opt.verification.rational import Rational
-from rpi_opt.verification.report import Ledger
+from rpi_opt.verification.reachability import surely_reaching, sustainable
+from rpi_opt.verification.report import NOT_CHECKED, Ledger
 
 POLICY_OUTSIDE = "the policy's value is worse than its bound."
 OPTIMUM_OUTSIDE = "the optimum is better than its bound."
+# Where rounding could reach this share of the values, a pass would say nothing.
+VACUOUS = 0.01
 
 
-def in_rewards(mdp: FiniteMDP, certificate: Certificate) -> tuple[Floats, Floats]:
-    """The floor under the policy's value, and the ceiling over the optimum."""
-    lower, upper = certificate.lower.values, certificate.upper.values
-    return (-upper, -lower) if mdp.minimise else (lower, upper)
+def in_rewards(mdp: FiniteMDP, values: Any, name: str) -> Floats:
+    """Labelled (S,) or (horizon, S) values as rewards, in the model's order."""
+    return mdp.signed(mdp.labels.align(values, name).T)
+
+
+def floor_and_ceiling(mdp: FiniteMDP, certificate: Certificate) -> list[Floats]:
+    """The bound on the policy's value, and the bound on the optimum."""
+    bounds = certificate.lower, certificate.upper
+    return [in_rewards(mdp, bound, "The certificate") for bound in bounds[:: int(mdp.sign)]]
+
+
+def check_answer(ledger: Ledger, answer: Solution | Certificate, exact: bool) -> None:
+    """Check an answer of `solve`, under its criterion, or of `certify`."""
+    mdp = ledger.mdp
+    dynamics, policy = Dynamics(mdp.pairs), _read_policy(mdp, answer.policy)
+    optimum: Optimum
+    if isinstance(answer, Solution) and answer.final is not None:
+        optimum = OptimumByTime(dynamics, policy, in_rewards(mdp, answer.final, "final"))
+    elif isinstance(answer, Solution) and answer.bias is not None:
+        optimum = OptimalGain(dynamics, policy)
+        _check_bias(ledger, optimum, answer)
+    else:
+        optimum = Optimum(dynamics, policy)
+        _check_dead_ends(ledger, optimum)
+    check_bounds(ledger, optimum, answer, exact, None)
 
 
 def check_bounds(
@@ -25,24 +53,64 @@ def check_bounds(
     """Check `answer` as bounds for the policy that `optimum` began from, at iteration `k`."""
     mdp, (policy, true) = ledger.mdp, optimum.first
     certificate = answer.certificate if isinstance(answer, Solution) else answer
-    floor, ceiling = in_rewards(mdp, certificate)
+    floor, ceiling = floor_and_ceiling(mdp, certificate)
     tolerance = max(true.rounding(ledger.tolerance), optimum.low.rounding(ledger.tolerance))
+    if tolerance > VACUOUS * max(true.size, optimum.low.size):
+        ledger.remark("certificate", NOT_CHECKED, "episodes last too long for double precision.")
     optimum.cap(ceiling)
     if isinstance(answer, Solution):
-        optimum.cap(values := mdp.signed(answer.values.values))
+        optimum.cap(values := in_rewards(mdp, answer.values, "values"))
         least, bound = np.minimum(values, true.values), answer.error_bound
-        room = optimum.margins(lambda best: bound - (np.maximum(values, best) - least), tolerance)
-        ledger.over_states("distance to optimum", room, tolerance, k, "error_bound is too small.")
-    ledger.over_states("certificate", true.values - floor, tolerance, k, POLICY_OUTSIDE)
-    room = optimum.margins(lambda best: ceiling - best, tolerance)
-    ledger.over_states("certificate", room, tolerance, k, OPTIMUM_OUTSIDE)
-    other = (mdp.read_policy(certificate.policy).pairs != policy.pairs) & ~mdp.pairs.terminal
+        room = optimum.margins(lambda v: bound - _excess(np.maximum(values, v), least), tolerance)
+        ledger.over("distance to optimum", room, tolerance, k, "error_bound is too small.")
+    ledger.over("certificate", _excess(true.values, floor), tolerance, k, POLICY_OUTSIDE)
+    room = optimum.margins(lambda best: _excess(ceiling, best), tolerance)
+    ledger.over("certificate", room, tolerance, k, OPTIMUM_OUTSIDE)
+    other = (_read_policy(mdp, certificate.policy).pairs != policy.pairs) & ~mdp.pairs.terminal
     if other.any():
         note = "the certificate names another action than the policy that it is for."
-        ledger.over_states("certificate", np.where(other, -np.inf, 0.0), tolerance, k, note)
+        ledger.over("certificate", np.where(other, -np.inf, 0.0), tolerance, k, note)
     if exact:
         model = Rational(mdp.pairs)
         below = -model.excess(floor, model.evaluate(policy))
-        ledger.over_states("exact certificate", below, 0.0, k, POLICY_OUTSIDE)
+        ledger.over("exact certificate", below, 0.0, k, POLICY_OUTSIDE)
         above = model.excess(ceiling, model.optimum(optimum.policy))
-        ledger.over_states("exact certificate", above, 0.0, k, OPTIMUM_OUTSIDE)
+        ledger.over("exact certificate", above, 0.0, k, OPTIMUM_OUTSIDE)
+
+
+def _excess(above: Floats, below: Floats) -> Floats:
+    """above − below, which is 0 where both are the same infinity."""
+    return np.where(above == below, 0.0, above - below)
+
+
+def _read_policy(mdp: FiniteMDP, policy: Any) -> Policy:
+    if "time" not in policy.dims:
+        return mdp.read_policy(policy)
+    rows, needed = mdp.labels.align(policy, "policy").T, ~mdp.pairs.terminal
+    return Policy(np.array([mdp.labels.find_pairs(row, "policy", needed) for row in rows]))
+
+
+def _check_dead_ends(ledger: Ledger, optimum: Optimum) -> None:
+    """No state loses for ever that need not. Policy iteration cannot tell one −∞ from another."""
+    dynamics, model = optimum.dynamics, optimum.dynamics.model
+    if (lost := np.isneginf(optimum.first[1].values)).any():
+        free = sustainable(dynamics.moves, model.state, model.rewards == 0)
+        goals = free | (model.transitions.ending[dynamics.row] > 0)
+        if (lost := lost & surely_reaching(dynamics.moves, model.state, goals)).any():
+            note = "the policy meets a dead end that another avoids."
+            ledger.over("certificate", np.where(lost, -np.inf, 0.0), 0.0, None, note)
+
+
+def _check_bias(ledger: Ledger, optimum: Optimum, answer: Solution) -> None:
+    """gain + bias = r + P bias under the policy, and the bias is 0 on average in the long run."""
+    dynamics, (policy, gain) = optimum.dynamics, optimum.first
+    bias = in_rewards(ledger.mdp, answer.bias, "bias")
+    residual = dynamics.mean(dynamics.backup(bias), policy) - bias - gain.values
+    tolerance = gain.rounding(ledger.tolerance) + ledger.tolerance * largest(bias)
+    note = "gain + bias is not r + P bias."
+    ledger.over("bias", -np.abs(residual), tolerance + answer.error_bound, None, note)
+    mean = dynamics.long_run(policy, bias[dynamics.model.state])[0]
+    note = "its long-run mean is not 0."
+    ledger.over(
+        "bias", -np.abs(mean.values), tolerance + mean.rounding(ledger.tolerance), None, note
+    )

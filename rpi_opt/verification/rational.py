@@ -20,15 +20,15 @@ MAX_STATES = 64
 MAX_PAIRS = 10_000
 
 
-def require_small(model: PairModel) -> None:
+def require_small(model: PairModel, by_time: bool) -> None:
     """Refuse a model that would take long, or whose rows' rounding would decide the answer."""
     if model.n_states > MAX_STATES or model.n_pairs > MAX_PAIRS:
         raise InputError(
             f"Exact mode takes at most {MAX_STATES} states and {MAX_PAIRS:,} pairs, and this model "
             f"has {model.n_states:,} and {model.n_pairs:,}. Verify it without exact mode."
         )
-    if model.discount * model.transitions.mass[1] >= 1 or model.discount == 1:
-        raise InputError("Exact mode needs a discount below 1.")
+    if model.discount * model.transitions.mass[1] >= 1 or model.discount == 1 or by_time:
+        raise InputError("Exact mode needs a discount below 1, and no horizon.")
 
 
 class Rational:

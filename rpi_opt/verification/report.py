@@ -24,7 +24,9 @@ CLAIMS = (
     "distance to optimum",
     "certificate",
     "exact certificate",
+    "bias",
     "record",
+    "stop reason",
     "tight coordinate",
     "policy iteration",
     "l1 projection",
@@ -122,18 +124,23 @@ class Ledger:
             check = Check(claim, status, margin, tolerance, iteration, place, note)
             self._worst[claim] = rank, check
 
-    def over_pairs(self, claim: str, margins: Floats, tolerance: float, iteration: int) -> None:
-        """Enter the least of (n,) margins."""
-        pair = _least(margins, self.mdp.pairs.live)
-        self.add(claim, margins[pair], tolerance, iteration, self.mdp.labels.place(pair))
-
-    def over_states(
+    def over(
         self, claim: str, margins: Floats, tolerance: float, iteration: int | None, note: str = ""
     ) -> None:
-        """Enter the least of (S,) margins."""
-        state = _least(margins, ~self.mdp.pairs.terminal)
-        place = f"state {show(self.mdp.states[state])}"
-        self.add(claim, margins[state], tolerance, iteration, place, note)
+        """Enter the least of margins over the states, over time and states, or over the pairs."""
+        model = self.mdp.pairs
+        live = ~model.terminal if margins.shape[-1] == model.n_states else model.live
+        # The trivial 0 of a terminal state is passed over.
+        least = int(np.where(live | ~(margins >= 0), margins, np.inf).argmin())
+        time, entry = divmod(least, len(live))
+        place = f"time {time}, " * (margins.ndim > 1) + self.place(entry, len(live))
+        self.add(claim, margins.flat[least], tolerance, iteration, place, note)
+
+    def place(self, entry: int, count: int) -> str:
+        """One of `count` states or pairs. Where each state has one pair, the state says it all."""
+        if count == self.mdp.n_states:
+            return f"state {show(self.mdp.states[entry])}"
+        return self.mdp.labels.place(entry)
 
     def remark(self, claim: str, status: str, note: str) -> None:
         """Say why a claim was left out, wholly or in part. A failure still counts."""
@@ -147,8 +154,3 @@ class Ledger:
             elif checks[claim].status == PASS and status != NOT_MET:
                 checks[claim] = replace(checks[claim], status=status, note=note)
         return Report(title, tuple(checks[claim] for claim in CLAIMS if claim in checks))
-
-
-def _least(margins: Floats, live: Any) -> int:
-    """Where the margin is least, passing over the trivial 0 of a terminal state."""
-    return int(np.where(live | ~(margins >= 0), margins, np.inf).argmin())

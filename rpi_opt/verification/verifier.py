@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from rpi_opt.arrays import check_number
+from rpi_opt.arrays import check_number, largest
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.results import Certificate, Result, Solution
-from rpi_opt.verification.arithmetic import TOLERANCE, Dynamics, Optimum
-from rpi_opt.verification.bounds import check_bounds, in_rewards
+from rpi_opt.verification.arithmetic import TOLERANCE, Dynamics
+from rpi_opt.verification.bounds import check_answer, check_bounds, floor_and_ceiling
+from rpi_opt.verification.optimum import Optimum
 from rpi_opt.verification.rational import require_small
 from rpi_opt.verification.report import NOT_MET, Ledger, Report
 from rpi_opt.verification.runs import iterates
 from rpi_opt.verification.runs.claims import Auditor
+from rpi_opt.verification.runs.domain import Domain
+from rpi_opt.verification.runs.stopping import check_stop
 
 
 def verify(
@@ -36,7 +39,8 @@ def verify(
     mdp : FiniteMDP
         The model to judge by. The one stored in `result` is not trusted.
     result : Result, Solution or Certificate, optional
-        Of the last two, only the bounds are checked.
+        Of the last two, the bounds are checked, under any criterion. States and actions are
+        matched with those of `mdp` by label.
     estimates : sequence of (S, A) tables, optional
         In place of `result`: f_0, f_1, ... from any algorithm. Costs for a cost model.
     policies : sequence of policies, optional
@@ -75,47 +79,53 @@ def verify(
     if result is not None:
         if any(given is not None for given in (estimates, policies, features, l1)):
             raise InputError("Give a result, or estimates with their policies and features.")
-        _require_same_pairs(mdp, result)
+        _require_same_labels(mdp, result)
     if exact and result is None:
         raise InputError("Exact mode decides a certificate, and a sequence has none. See certify.")
     if exact:
-        require_small(mdp.pairs)
-    ledger, dynamics = Ledger(mdp, tolerance), Dynamics(mdp.pairs)
+        require_small(mdp.pairs, "time" in result.policy.dims)
+    ledger = Ledger(mdp, tolerance)
     # Damaged numbers are to fail their claims, not to raise warnings.
     with np.errstate(invalid="ignore", over="ignore"):
         if isinstance(result, Solution | Certificate):
-            optimum = Optimum(dynamics, mdp.read_policy(result.policy))
-            check_bounds(ledger, optimum, result, exact, None)
+            check_answer(ledger, result, exact)
             return ledger.report(f"{type(result).__name__} of {mdp}")
         if mdp.discount == 1:
             raise InputError("The theorems need a discount below 1, and this model's is 1.")
-        if result is None:
-            run = iterates.of_sequence(mdp, dynamics, estimates, policies, features, l1)
-        else:
-            run = iterates.of_result(mdp, result)
-        optimum = Optimum(dynamics, run.last_policy)
         if result is not None:
-            optimum.cap(in_rewards(mdp, result.certificate)[1])
-        last = Auditor(ledger, optimum, run).audit()
-        if result is None:
-            ledger.remark("certificate", NOT_MET, "a sequence has none; certify makes one.")
-        else:
-            check_bounds(ledger, optimum, result.certificate, exact, last)
-    return ledger.report(f"{run.name} on {mdp}, {last} iterations")
+            return _check_result(ledger, iterates.in_order_of(mdp, result), exact)
+        dynamics = Dynamics(mdp.pairs)
+        run = iterates.of_sequence(mdp, Domain(dynamics), estimates, policies, features, l1)
+        last, _ = Auditor(ledger, Optimum(dynamics, run.last_policy), run).audit()
+    ledger.remark("certificate", NOT_MET, "a sequence has none; certify makes one.")
+    return ledger.report(f"your sequence on {mdp}, {last.k} iterations")
 
 
-def _require_same_pairs(mdp: FiniteMDP, result: Any) -> None:
-    if isinstance(result, Certificate):
-        same = result.lower.indexes["state"].equals(mdp.states)
-    elif isinstance(result, Result | Solution):
-        other = result.mdp
-        same = other.states.equals(mdp.states) and other.actions.equals(mdp.actions)
-        same &= np.array_equal(other.pairs.state, mdp.pairs.state)
-        same &= np.array_equal(other.pairs.action, mdp.pairs.action)
-    else:
+def _check_result(ledger: Ledger, result: Result, exact: bool) -> Report:
+    mdp = ledger.mdp
+    domain = Domain(Dynamics(mdp.pairs), of_states=result.state_values is not None)
+    run = iterates.of_result(mdp, domain, result)
+    optimum = Optimum(domain.dynamics, run.last_policy)
+    optimum.cap(floor_and_ceiling(mdp, result.certificate)[1])
+    last, before = Auditor(ledger, optimum, run).audit()
+    check_bounds(ledger, optimum, result.certificate, exact, last.k)
+    check_stop(ledger, result, run, last, before)
+    if domain.of_states:
+        q_values = domain.q_values(last.iterate.values)
+        miss = -np.abs(mdp.signed(result.pair_values) - q_values)
+        allowed = last.step_tolerance + ledger.tolerance * largest(q_values)
+        ledger.over("record", miss, allowed, last.k, "q_values are not r + γPv.")
+    return ledger.report(f"{result.algorithm} on {mdp}, {last.k} iterations")
+
+
+def _require_same_labels(mdp: FiniteMDP, result: Any) -> None:
+    if not isinstance(result, Result | Solution | Certificate):
         raise InputError(
             f"verify takes a Result, a Solution or a Certificate, not a {type(result).__name__}. "
             "Pass a sequence of your own as estimates=."
         )
-    if not same:
-        raise InputError(f"The result has other states, actions or feasible pairs than {mdp}.")
+    states = result.policy.indexes["state"]
+    if len(states) != mdp.n_states or (mdp.states.get_indexer(states) < 0).any():
+        raise InputError(f"The result has other states than {mdp}.")
+    if getattr(result, "bias", None) is not None and mdp.discount < 1:
+        raise InputError(f"A long-run average needs a model of discount 1, not {mdp}.")

@@ -1,6 +1,7 @@
 """The verifier's own mathematics, against closed forms, dense algebra and an LP solver."""
 
 import ast
+import re
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,8 +16,9 @@ import rpi_opt as ro
 from rpi_opt import verification
 from rpi_opt.features.matrix import FeatureMatrix
 from rpi_opt.mdps.pairs import Policy
-from rpi_opt.verification import arithmetic
-from rpi_opt.verification.arithmetic import Dynamics, Optimum
+from rpi_opt.verification import optimum as optima
+from rpi_opt.verification.arithmetic import Dynamics
+from rpi_opt.verification.optimum import Optimum
 from rpi_opt.verification.rational import Rational
 from rpi_opt.verification.runs import span
 
@@ -33,7 +35,7 @@ def test_it_imports_nothing_from_the_solvers():
         for alias in node.names
     ]
     assert "rpi_opt.mdps.FiniteMDP" in imported
-    assert not [name for name in imported if "solvers" in name or "mdps.chains.solver" in name]
+    assert not [name for name in imported if re.search(r"solvers|mdps.(chains|graph)", name)]
 
 
 def few_rows():
@@ -72,7 +74,7 @@ def test_the_optimum_of_the_forest():
 
 @pytest.mark.parametrize("error", [-1e-6, 1e-6])
 def test_a_lazy_optimum_goes_on_until_the_claim_is_settled(monkeypatch, error):
-    monkeypatch.setattr(arithmetic, "EAGER_PAIRS", 0)
+    monkeypatch.setattr(optima, "EAGER_PAIRS", 0)
     mdp = ro.mdps.chain_walk()
     best = ro.solve(mdp).values.values
     optimum = Optimum(Dynamics(mdp.pairs), Policy(np.arange(0, 100, 2)))

@@ -140,3 +140,30 @@ def test_exact_mode_refuses_a_large_model():
     mdp = ro.mdps.chain_walk(65)
     with pytest.raises(ro.InputError, match="at most 64 states"):
         ro.verify(mdp, ro.solve(mdp), exact=True)
+
+
+def reordered(mdp, states, actions):
+    """The same model, with its labels in another order."""
+    moves = mdp.transitions.toarray().reshape(mdp.n_states, mdp.n_actions, -1)
+    moves, rewards = moves[np.ix_(states, actions, states)], mdp.rewards.values[states][:, actions]
+    return ro.FiniteMDP(
+        moves, rewards, 0.9, states=mdp.states[states], actions=mdp.actions[actions]
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        ro.solve,
+        lambda mdp: ro.solve(mdp).certificate,
+        lambda mdp: ro.rpi(mdp, ro.features.random(mdp, 4), gap=0.01),
+        lambda mdp: ro.rpi(mdp, ro.features.random(mdp, 8), ro.L1(np.arange(1.0, 16))),
+        lambda mdp: ro.conservative_rpi(mdp, ro.features.tabular(mdp), max_iterations=2),
+    ],
+)
+def test_an_answer_is_matched_with_the_model_by_label(make):
+    mdp = ro.mdps.garnet(5, 3, 2, discount=0.9)
+    answer, other = make(mdp), reordered(mdp, [4, 3, 2, 1, 0], [1, 2, 0])
+    assert ro.verify(other, answer).passed
+    renamed = ro.FiniteMDP(other.transitions, other.rewards.values, 0.9)
+    assert not ro.verify(renamed, answer).passed

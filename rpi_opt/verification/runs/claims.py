@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rpi_opt.arrays import Floats, largest
-from rpi_opt.verification.arithmetic import Optimum, PolicyValue
+from rpi_opt.verification.arithmetic import PolicyValue
+from rpi_opt.verification.optimum import Optimum
 from rpi_opt.verification.report import NOT_CHECKED, NOT_MET, PASS, Ledger
 from rpi_opt.verification.runs import constrained, projection
 from rpi_opt.verification.runs.iterates import Iterate, Run
@@ -31,8 +32,8 @@ class Measured:
     best_residual: Floats
     """T f − f."""
     true: PolicyValue
-    true_q: Floats
-    """Q_μ."""
+    target: Floats
+    """Q_μ, or V_μ if f is over the states."""
     solver_error: float
     """How far the step to f may be from the best one, before that compounds."""
     step_tolerance: float
@@ -45,12 +46,13 @@ class Auditor:
     """Checks a run's claims, and enters each margin in the ledger."""
 
     def __init__(self, ledger: Ledger, optimum: Optimum, run: Run) -> None:
-        self.ledger, self.optimum, self.dynamics, self.run = ledger, optimum, optimum.dynamics, run
+        self.ledger, self.optimum, self.run = ledger, optimum, run
+        self.domain, self.dynamics = run.domain, optimum.dynamics
         self.mdp, self.model, self.tolerance = ledger.mdp, ledger.mdp.pairs, ledger.tolerance
 
-    def audit(self) -> int:
-        """Check every iterate, holding two at a time. Returns the last's number."""
-        last = None
+    def audit(self) -> tuple[Measured, Measured | None]:
+        """Check every iterate, holding two at a time. Returns the last, and the one before."""
+        last = before = None
         for k, iterate in enumerate(self.run.iterates):
             now = self._measure(k, iterate, last)
             self._membership(now)
@@ -65,28 +67,28 @@ class Auditor:
                 if iterate.step != "jump":
                     self._safety(now, last)
                     self._optimality(now, last, between)
-            last = now
+            before, last = last, now
         assert last is not None
         self._tight_coordinate(last)
         for claim in ("monotonicity", "greedy step", "policy iteration", "l1 projection"):
             self.ledger.remark(claim, NOT_MET, "the run took no step that it applies to.")
-        return last.k
+        return last, before
 
     def _measure(self, k: int, iterate: Iterate, last: Measured | None) -> Measured:
-        dynamics, f, policy = self.dynamics, iterate.values, iterate.policy
+        dynamics, domain, f, policy = self.dynamics, self.domain, iterate.values, iterate.policy
         if last is not None and policy.same_as(last.iterate.policy):
-            true, true_q = last.true, last.true_q
+            true, target = last.true, last.target
         else:
             true = dynamics.evaluate(policy)
-            true_q = dynamics.backup(true.values)
+            target = domain.of_values(true.values)
         # Where the answer is 0, f is the solver's noise less a correction, and rounds like them.
         error = 0.0 if last is None else STEP_ACCURACY * last.residual.max(initial=0.0)
-        values, size = dynamics.mean(f, policy), max(largest(f), error)
+        values, size = domain.values(f, policy), max(largest(f), error)
         self.optimum.cap(values)
-        residuals = dynamics.backup(values) - f, dynamics.backup(dynamics.best(f)) - f
+        residuals = domain.bellman(f, policy) - f, domain.bellman(f) - f
         in_step = self.tolerance * size + iterate.rebuilding
         in_value = self.tolerance * max(size, true.size) * dynamics.compounding + iterate.rebuilding
-        return Measured(k, iterate, values, *residuals, true, true_q, error, in_step, in_value)
+        return Measured(k, iterate, values, *residuals, true, target, error, in_step, in_value)
 
     def _membership(self, now: Measured) -> None:
         ledger, run, iterate = self.ledger, self.run, now.iterate
@@ -94,7 +96,7 @@ class Auditor:
             ledger.remark("membership", NOT_MET, "no features were given.")
             return
         if iterate.outside is not None:
-            ledger.over_pairs("membership", -np.abs(iterate.outside), now.step_tolerance, now.k)
+            ledger.over("membership", -np.abs(iterate.outside), now.step_tolerance, now.k)
         if run.constrained and run.constraints is None:
             ledger.remark("membership", PASS, f"of the span only, since {_NOT_SAVED}")
         elif run.constrained:
@@ -107,46 +109,48 @@ class Auditor:
         """T_μ f ≥ f and Q_μ ≥ f, for the f of `now` and the μ of `chooser`."""
         f = now.iterate.values
         residual = now.residual if chooser is now else self._slack(now, chooser)
-        self.ledger.over_pairs("feasibility", residual, now.step_tolerance, now.k)
+        self.ledger.over("feasibility", residual, now.step_tolerance, now.k)
         tolerance = max(now.value_tolerance, chooser.true.rounding(self.tolerance))
-        self.ledger.over_pairs("lower bound", chooser.true_q - f, tolerance, now.k)
+        self.ledger.over("lower bound", chooser.target - f, tolerance, now.k)
 
     def _slack(self, now: Measured, last: Measured) -> Floats:
         """T_μ f − f, for the policy that the step evaluated."""
         f = now.iterate.values
-        return self.dynamics.backup(self.dynamics.mean(f, last.iterate.policy)) - f
+        return self.domain.bellman(f, last.iterate.policy) - f
 
     def _monotonicity(self, now: Measured, last: Measured, tolerance: float) -> None:
         rise = now.iterate.values - last.iterate.values
         if self.run.pointwise:
-            self.ledger.over_pairs("monotonicity", rise, tolerance, now.k)
+            self.ledger.over("monotonicity", rise, tolerance, now.k)
         else:
             self.ledger.add("monotonicity", self.run.weights @ rise, tolerance, now.k, "the mean")
 
     def _improvement(self, now: Measured, last: Measured, tolerance: float) -> None:
         """The policy is greedy, or for Conservative RPI the stated mixture with the last one."""
         dynamics, ledger, f, row = self.dynamics, self.ledger, now.iterate.values, now.iterate.row
+        q_values = self.domain.q_values(f)
+        own, best = dynamics.mean(q_values, now.iterate.policy), dynamics.best(q_values)
         if not self.run.conservative:
-            ledger.over_states("greedy step", now.values - dynamics.best(f), tolerance, now.k)
+            ledger.over("greedy step", own - best, tolerance, now.k)
             return
         share, before = row.get("step_size", np.nan), last.iterate.policy
-        due = share * dynamics.best(f) + (1 - share) * dynamics.mean(f, before)
-        ledger.over_states("greedy step", -np.abs(now.values - due), tolerance, now.k)
+        due = share * best + (1 - share) * dynamics.mean(q_values, before)
+        ledger.over("greedy step", -np.abs(own - due), tolerance, now.k)
         kept = (1 - share) * dynamics.choices(before)
         dropped = (kept - dynamics.choices(now.iterate.policy)).max(axis=1).toarray().ravel()
-        ledger.over_states("greedy step", -dropped.clip(min=0) * largest(f), tolerance, now.k)
-        gain = (now.true_q - f) @ self.model.live / max(self.model.live.sum(), 1)
+        ledger.over("greedy step", -dropped.clip(min=0) * largest(f), tolerance, now.k)
+        gain = (now.target - f) @ self.domain.live / max(self.domain.live.sum(), 1)
         margin = gain - row.get("promised_gain", np.nan)
         ledger.add("promised gain", margin, now.value_tolerance, now.k, "the mean")
 
     def _distance(self, now: Measured) -> None:
         """Q* − Q_μ ≤ ‖T f − f‖ / (1 − γ)."""
         dynamics = self.dynamics
-        ceiling = now.true_q + largest(now.best_residual) * dynamics.compounding
+        ceiling = now.target + largest(now.best_residual) * dynamics.compounding
         tolerance = now.value_tolerance + now.step_tolerance * dynamics.compounding
-        self.optimum.cap(dynamics.best(now.iterate.values))
-        room = self.optimum.margins(lambda best: ceiling - dynamics.backup(best), tolerance)
-        self.ledger.over_pairs("distance to optimum", room, tolerance, now.k)
+        self.optimum.cap(self.domain.values(now.iterate.values))
+        room = self.optimum.margins(lambda best: ceiling - self.domain.of_values(best), tolerance)
+        self.ledger.over("distance to optimum", room, tolerance, now.k)
 
     def _record(self, now: Measured, last: Measured | None) -> None:
         """The history's numbers are those of its iterates, and its bounds hold."""
@@ -189,9 +193,9 @@ class Auditor:
             ledger.remark("policy iteration", NOT_MET, _NO_NORM)
             ledger.remark("l1 projection", NOT_MET, _NO_L1)
             return
-        headroom = last.true_q - f
+        headroom = last.target - f
         if not run.constrained and run.span.is_tabular(now.iterate.columns):
-            ledger.over_pairs("policy iteration", -np.abs(headroom), tolerance, now.k)
+            ledger.over("policy iteration", -np.abs(headroom), tolerance, now.k)
         else:
             ledger.remark("policy iteration", NOT_MET, "the class is not tabular.")
         if not run.l1:
@@ -206,20 +210,20 @@ class Auditor:
         step = projection.Step(
             last.iterate.policy, now.iterate.columns, run.weights, headroom, slack - rebuilding
         )
-        found = projection.shortfall(self.dynamics, run.span, step, tolerance)
+        found = projection.shortfall(self.domain, run.span, step, tolerance)
         # The best step in the whole span is also the best within any constraints that it meets.
         if run.constrained and (found is None or found[0] > tolerance):
             if run.constraints is None:
                 ledger.remark("l1 projection", NOT_CHECKED, _NOT_SAVED)
                 return
             own = run.constraints, run.span.on_given(now.iterate.weights), self.mdp.sign
-            found = constrained.shortfall(self.dynamics, run.span, step, tolerance, *own)
+            found = constrained.shortfall(self.domain, run.span, step, tolerance, *own)
         if found is None:
             note = f"iteration {now.k} is too large or too ill-conditioned to decide."
             ledger.remark("l1 projection", NOT_CHECKED, note)
         else:
-            place = "the mean" if found[1] is None else self.mdp.labels.place(found[1])
-            note = "a feasible point is nearer to Q of the policy, most of all at that pair."
+            place = "the mean" if found[1] is None else ledger.place(found[1], len(f))
+            note = "a feasible point is nearer to the policy's value, most of all at that place."
             ledger.add("l1 projection", -found[0], tolerance, now.k, place, note)
 
     def _tight_coordinate(self, last: Measured) -> None:
@@ -236,8 +240,9 @@ class Auditor:
             compounding = self.dynamics.compounding if self.model.can_end else 1.0
             tolerance = (last.step_tolerance + last.solver_error) * compounding
             distances = np.abs(last.best_residual)
-            pair = np.where(self.model.live, distances, np.inf).argmin()
-            self.ledger.add(claim, -distances[pair], tolerance, last.k, self.mdp.labels.place(pair))
+            least = int(np.where(self.domain.live, distances, np.inf).argmin())
+            place = self.ledger.place(least, len(distances))
+            self.ledger.add(claim, -distances[least], tolerance, last.k, place)
 
 
 _NOT_SAVED = "constraints on the weights are not saved with a run."

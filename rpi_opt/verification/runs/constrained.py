@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rpi_opt.arrays import Floats, dense, largest
-from rpi_opt.verification.arithmetic import Dynamics
+from rpi_opt.arrays import Floats, largest
+from rpi_opt.verification.runs.domain import Domain
 from rpi_opt.verification.runs.projection import STEP_ACCURACY, WITNESS_ERROR, Shortfall, Step
 from rpi_opt.verification.runs.span import Span
 
@@ -35,7 +35,7 @@ def violations(constraints: Constraints, weights: Floats) -> list[float]:
 
 
 def shortfall(
-    dynamics: Dynamics,
+    domain: Domain,
     span: Span,
     step: Step,
     tolerance: float,
@@ -56,7 +56,7 @@ def shortfall(
     sizes = np.abs(columns).max(axis=0)
     sizes[sizes == 0] = 1.0
     columns = columns / sizes
-    ahead = dynamics.ahead(dense(dynamics.choices(step.policy) @ columns))
+    ahead = domain.ahead(columns, step.policy)
     rows, slack = np.vstack([columns - ahead, -columns])[: len(step.slack)], step.slack.clip(min=0)
     move, given = cp.Variable(step.columns), slice(1, 1 + len(weights))
     moved = weights + cp.multiply(sign * scale / sizes[given], move[given])

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from rpi_opt.arrays import EPS, Floats, largest
 from rpi_opt.errors import InputError
-from rpi_opt.features.matrix import read_features
+from rpi_opt.features.matrix import FeatureMatrix, read_features
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
-from rpi_opt.verification.arithmetic import Dynamics
+from rpi_opt.verification.runs.domain import Domain
 from rpi_opt.verification.runs.span import Span
 
 RPI_FAMILY = ("rpi", "rpi_mean", "conservative_rpi")
@@ -24,7 +26,7 @@ REBUILDING = 64 * EPS
 
 @dataclass(frozen=True, eq=False)
 class Iterate:
-    """f_k, in rewards over the pairs, and the policy μ_k that was chosen from it."""
+    """f_k, in rewards, and the policy μ_k that was chosen from it."""
 
     values: Floats
     policy: Policy
@@ -35,7 +37,7 @@ class Iterate:
     weights: Floats = field(default_factory=lambda: np.zeros(0))
     """On the span's columns, in the user's units."""
     outside: Floats | None = None
-    """(n,) how far `values` is from a member of the class, if it is not one by construction."""
+    """(N,) how far `values` is from a member of the class, if it is not one by construction."""
     rebuilding: float = 0.0
     """The rounding in making a member from `weights`."""
     row: Mapping[str, float] = field(default_factory=dict)
@@ -46,12 +48,12 @@ class Iterate:
 class Run:
     """Iterates, to be read once and in order, and what the run claims of them."""
 
-    name: str
+    domain: Domain
     iterates: Iterable[Iterate]
     last_policy: Policy
     span: Span | None
     weights: Floats
-    """(n,) of the mean that an ℓ1 step maximises; they sum to 1."""
+    """(N,) of the mean that an ℓ1 step maximises; they sum to 1."""
     pointwise: bool = True
     """Whether f never falls anywhere, and not only in that mean."""
     conservative: bool = False
@@ -63,10 +65,34 @@ class Run:
     constraints: Any = None
 
 
-def of_result(mdp: FiniteMDP, result: Result) -> Run:
+def in_order_of(mdp: FiniteMDP, result: Result) -> Result:
+    """`result` with its states and pairs in the order that `mdp` has them."""
+    own = result.mdp.labels
+    state = mdp.states.get_indexer(own.states)
+    action = mdp.actions.get_indexer(own.actions)[own.action]
+    cells = np.where(action < 0, -1, state[own.state] * mdp.n_actions + action)
+    pairs = np.argsort(cells)
+    if not np.array_equal(cells[pairs], mdp.pairs.state * mdp.n_actions + mdp.pairs.action):
+        raise InputError(f"The result has other actions or feasible pairs than {mdp}.")
+    if (np.diff(cells) > 0).all():
+        return result
+    order = pairs if result.state_values is None else np.argsort(state)
+    arrays = {
+        name: getattr(result, name) for name in ("grown_features", "norm_weights", "state_values")
+    }
+    return replace(
+        result,
+        features=FeatureMatrix.of(result.features.whole()[order]),
+        pair_values=result.pair_values[pairs],
+        history=result.history.isel(state=np.argsort(state), pair=pairs, missing_dims="ignore"),
+        **{name: array[order] for name, array in arrays.items() if array is not None},
+    )
+
+
+def of_result(mdp: FiniteMDP, domain: Domain, result: Result) -> Run:
     """The run that `result` stores, read against `mdp`."""
     history, settings, count = result.history, result.settings, result.history.sizes["iteration"]
-    span = Span(mdp.pairs.live, result.features, result.grown_features)
+    span = Span(domain.live, result.features, result.grown_features)
     names = [name for name in ("intercept", "weights", "grown_weights") if name in history]
     weights = np.column_stack([history[name].values for name in names])
     given = 1 + result.features.shape[1]
@@ -102,19 +128,19 @@ def of_result(mdp: FiniteMDP, result: Result) -> Run:
             if weights[k, columns:].any():
                 member = mdp.signed(span @ (weights[k] * (np.arange(span.width) < columns)))
             if k == count - 1:
-                values = mdp.signed(result.pair_values)
+                values = mdp.signed(result.state_values if domain.of_states else result.pair_values)
             step = str(steps[k]) if k else "start"
             outside = None if member is values else values - member
             yield Iterate(values, policy(k), step, columns, weights[k], outside, rebuilding[k], row)
 
     ours = result.algorithm in RPI_FAMILY
     return Run(
-        result.algorithm,
+        domain,
         iterates(),
         policy(count - 1),
         span,
-        _normalised(mdp, result.norm_weights),
-        pointwise=result.algorithm != "rpi_mean",
+        _normalised(domain, result.norm_weights),
+        pointwise=settings.get("monotone") != "mean" and result.algorithm != "rpi_mean",
         conservative=result.algorithm == "conservative_rpi",
         l1=ours and settings.get("norm_kind") == "l1",
         strictly_monotone=ours and bool(settings.get("strictly_monotone")),
@@ -125,12 +151,12 @@ def of_result(mdp: FiniteMDP, result: Result) -> Run:
 
 
 def of_sequence(
-    mdp: FiniteMDP, dynamics: Dynamics, estimates: Any, policies: Any, features: Any, l1: Any
+    mdp: FiniteMDP, domain: Domain, estimates: Any, policies: Any, features: Any, l1: Any
 ) -> Run:
     """A user's own estimates, and the policies chosen from them."""
     tables = _read_each(estimates, "estimates", mdp.read_q_values)
     if policies is None:
-        chosen = [dynamics.greedy(values) for values in tables]
+        chosen = [domain.dynamics.greedy(values) for values in tables]
     else:
         chosen = _read_each(policies, "policies", mdp.read_policy)
     if len(chosen) != len(tables):
@@ -163,11 +189,11 @@ def of_sequence(
             )
 
     return Run(
-        "your sequence",
+        domain,
         iterates(),
         chosen[-1],
         span,
-        _normalised(mdp, weights),
+        _normalised(domain, weights),
         l1=is_l1,
         strictly_monotone=is_l1,
         converged=len(tables) > 1 and largest(tables[-1] - tables[-2]) == 0,
@@ -177,11 +203,15 @@ def of_sequence(
 def _read_each(sequence: Any, name: str, read: Callable[[Any, str], Any]) -> list[Any]:
     if isinstance(sequence, str | Mapping) or not np.iterable(sequence):
         raise InputError(f"{name} must be a sequence with an entry for each iteration.")
+    if isinstance(sequence, xr.DataArray):  # its iterations may be along any dimension
+        sequence = sequence.transpose(*(set(sequence.dims) - {"state", "action"}), ...)
+    elif isinstance(sequence, pd.DataFrame):
+        raise InputError(f"{name} is one frame. Give a list with an entry for each iteration.")
     if not (items := [read(item, f"{name}[{k}]") for k, item in enumerate(sequence)]):
         raise InputError(f"{name} is empty.")
     return items
 
 
-def _normalised(mdp: FiniteMDP, weights: Floats | None) -> Floats:
-    weights = mdp.pairs.live * (1.0 if weights is None else weights)
+def _normalised(domain: Domain, weights: Floats | None) -> Floats:
+    weights = domain.live * (1.0 if weights is None else weights)
     return weights / (weights.sum() or 1.0)

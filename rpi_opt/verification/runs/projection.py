@@ -19,7 +19,7 @@ from scipy.optimize import nnls
 
 from rpi_opt.arrays import Floats, Ints, dense, largest
 from rpi_opt.mdps.pairs import Policy
-from rpi_opt.verification.arithmetic import Dynamics
+from rpi_opt.verification.runs.domain import Domain
 from rpi_opt.verification.runs.span import MAX_COLUMNS, Span
 
 Shortfall = tuple[float, int | None]
@@ -41,18 +41,18 @@ class Step:
     columns: int
     """How many of the span's columns the class had."""
     weights: Floats
-    """(n,) of the mean; they sum to 1."""
+    """(N,) of the mean; they sum to 1."""
     headroom: Floats
-    """(n,) Q_μ − f."""
+    """(N,) Q_μ − f."""
     slack: Floats
-    """T_μ f − f over the pairs, followed by f − f_k if the step had that floor."""
+    """T_μ f − f at each entry, followed by f − f_k if the step had that floor."""
 
 
-def shortfall(dynamics: Dynamics, span: Span, step: Step, tolerance: float) -> Shortfall | None:
+def shortfall(domain: Domain, span: Span, step: Step, tolerance: float) -> Shortfall | None:
     """How much of the weighted mean the step left, or None if that could not be decided.
 
     It is either an upper bound within `tolerance`, or the gain of the best feasible point found,
-    with the pair that gains most.
+    with the entry that gains most.
     """
     count, live = len(step.weights), span.live
     headroom, slack = step.headroom.clip(min=0), step.slack.clip(min=0)
@@ -62,17 +62,17 @@ def shortfall(dynamics: Dynamics, span: Span, step: Step, tolerance: float) -> S
         return None
     if len(slack) > count:
         radius = np.linalg.norm(np.maximum(headroom, slack[count:]))
-    else:  # a better point loses no more of the mean on some pairs than it gains on the rest
+    else:  # a better point loses no more of the mean on some entries than it gains on the rest
         radius = np.linalg.norm(headroom) + at_most / step.weights[live].min()
     basis = span.basis(step.columns)
     rank, gains = basis.shape[1], span.total(step.weights) @ basis
-    chosen = span.mix(dynamics.choices(step.policy))
+    chosen = span.mix(domain.selector(step.policy))
 
     def constraints(rows: Ints) -> Floats:
-        pairs, bellman = rows % count, rows < count
-        block = -span.rows(pairs)
-        ahead = dense(dynamics.matrix[dynamics.row[pairs[bellman]]] @ chosen)
-        block[bellman] = -block[bellman] - dynamics.discount * ahead
+        entries, bellman = rows % count, rows < count
+        block = -span.rows(entries)
+        ahead = dense(domain.transitions(entries[bellman], step.policy) @ chosen)
+        block[bellman] = -block[bellman] - domain.dynamics.discount * ahead
         return block @ basis
 
     looseness = np.where(np.resize(live, len(slack)), slack, np.inf)
@@ -95,7 +95,7 @@ def shortfall(dynamics: Dynamics, span: Span, step: Step, tolerance: float) -> S
         # The residual has lost digits to cancellation, so put its point back on its tight rows.
         better += np.linalg.lstsq(matrix[active], (slack[rows] - matrix @ better)[active])[0]
         move = span @ (basis @ better)
-        excess = np.concatenate([move - dynamics.ahead(dynamics.mean(move, step.policy)), -move])
+        excess = np.concatenate([move - domain.ahead(move, step.policy), -move])
         excess = excess[: len(slack)] - slack - WITNESS_ERROR * largest(move)
         if excess.max() <= 0:
             # The bound is within a factor of 2 of this gain, unless rounding has spoilt both.

@@ -22,7 +22,7 @@ MAX_QR_WORK = 1e9
 
 
 class Span:
-    """Columns over the pairs, in the order constant, given, grown."""
+    """Columns over the pairs or the states, in the order constant, given, grown."""
 
     def __init__(self, live: Mask, given: FeatureMatrix, grown: Floats | None = None) -> None:
         self.live, self.given = live, given
