@@ -31,7 +31,7 @@ MAX_REWARD = 1e100
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """Unchecked pairs, in any order, with costs already negated."""
+    """All that a source knows of a model: unchecked pairs, in any order, with costs negated."""
 
     labels: Labels
     rewards: Floats
@@ -44,6 +44,15 @@ class Draft:
     outcomes: Outcomes | None = None
     shares_rows: bool = False
     """Whether to keep `index`, as a post-decision model does."""
+    minimise: bool = False
+    discount: Any = None
+    terminal: Mask | None = None
+    initial: Any = None
+
+    def with_terminal(self, terminal: Any) -> Draft:
+        """This draft with more terminal states, in any form that `FiniteMDP` takes."""
+        mask = terminal_mask(terminal, self.labels)
+        return replace(self, terminal=mask if self.terminal is None else mask | self.terminal)
 
 
 def check_discount(discount: Any) -> float:
@@ -55,15 +64,13 @@ def check_discount(discount: Any) -> float:
     return float(discount)
 
 
-def assemble(
-    draft: Draft, discount: Any, minimise: bool, terminal: Any, initial: Any
-) -> tuple[PairModel, Labels, Outcomes | None]:
-    """Check a draft, drop its barred pairs, sort the rest and normalise their rows."""
-    discount = check_discount(discount)
+def assemble(draft: Draft) -> dict[str, Any]:
+    """A `CheckedModel`'s fields: barred pairs dropped, the rest sorted, their rows normalised."""
+    discount, minimise = check_discount(draft.discount), draft.minimise
     check_size(len(draft.rewards), draft.matrix.size)
     if 0 in draft.labels.shape:
         raise ModelError("The model needs at least one state and one action.")
-    is_terminal = terminal_mask(terminal, draft.labels)
+    is_terminal = terminal_mask(draft.terminal, draft.labels)
     source, labels = _order_pairs(draft, is_terminal)
     live = ~is_terminal[labels.state]
 
@@ -84,11 +91,11 @@ def assemble(
     if draft.outcomes is not None:
         outcomes = _kept_outcomes(draft.outcomes, source, live, len(draft.rewards), sums)
         rewards /= sums
-    start = _initial_distribution(initial, labels, is_terminal)
+    start = _initial_distribution(draft.initial, labels, is_terminal)
     model = PairModel(
         labels.state, labels.action, rewards, transitions, discount, is_terminal, start
     )
-    return model, labels, outcomes
+    return {"pairs": model, "labels": labels, "minimise": minimise, "stored_outcomes": outcomes}
 
 
 def _order_pairs(draft: Draft, terminal: Mask) -> tuple[Ints, Labels]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -12,17 +12,15 @@ from scipy import sparse
 
 from rpi_opt.arrays import Floats, Ints, Mask, check_count
 from rpi_opt.errors import InputError
+from rpi_opt.mdps.checked import CheckedModel
 from rpi_opt.mdps.labels import show
-
-if TYPE_CHECKING:
-    from rpi_opt.mdps.model import FiniteMDP
 
 
 class MDPEnv(gymnasium.Env):
     """What `FiniteMDP.to_gymnasium` returns, and documents."""
 
     def __init__(
-        self, mdp: FiniteMDP, max_steps: int | None = None, on_infeasible: str = "replace"
+        self, mdp: CheckedModel, max_steps: int | None = None, on_infeasible: str = "replace"
     ) -> None:
         if on_infeasible not in ("replace", "raise"):
             raise InputError(f"on_infeasible must be 'replace' or 'raise', not {on_infeasible!r}.")

@@ -7,18 +7,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from rpi_opt.arrays import check_count
 from rpi_opt.errors import ModelError
-from rpi_opt.mdps.draft import Draft, assemble, check_discount
+from rpi_opt.mdps.checked import CheckedModel
+from rpi_opt.mdps.draft import check_discount
 from rpi_opt.mdps.graph import endless_states
-from rpi_opt.mdps.labels import Labels
-from rpi_opt.mdps.outcomes import Outcomes
-from rpi_opt.mdps.pairs import PairModel, Policy
-from rpi_opt.mdps.policies import read_policy
 from rpi_opt.mdps.sources import arrays, functions, libraries
 from rpi_opt.mdps.sources.tables import build as tables
 
@@ -29,7 +24,7 @@ Names = Iterable[Hashable] | None
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class FiniteMDP:
+class FiniteMDP(CheckedModel):
     """A Markov decision process with S states and A actions.
 
     Parameters
@@ -57,14 +52,6 @@ class FiniteMDP:
     array([2., 4.])
     """
 
-    pairs: PairModel
-    """The arrays that solvers work on. Costs are negated there."""
-    labels: Labels
-    minimise: bool
-    """Whether the model was given in costs."""
-    stored_outcomes: Outcomes | None
-    """Each outcome's own reward, if the model was given that way."""
-
     def __init__(
         self,
         transitions: Any,
@@ -78,25 +65,10 @@ class FiniteMDP:
         terminal: Any = None,
         initial: Any = None,
     ) -> None:
-        states, actions, rewards, costs, feasible = arrays.by_label(
-            states, actions, rewards=rewards, costs=costs, feasible=feasible
+        draft = arrays.from_arrays(transitions, rewards, costs, feasible, states, actions)
+        vars(self).update(
+            vars(self.from_draft(draft, discount, terminal=terminal, initial=initial))
         )
-        if isinstance(transitions, xr.DataArray) and transitions.ndim == 3:
-            transitions = arrays.by_label(states, actions, transitions=transitions)[-1]
-        paid = arrays.signed_rewards(rewards, costs)
-        draft = arrays.from_arrays(transitions, paid, feasible, states, actions)
-        built = self.from_draft(draft, discount, costs is not None, terminal, initial)
-        vars(self).update(vars(built))
-
-    @classmethod
-    def from_draft(
-        cls, draft: Draft, discount: Any, minimise: bool, terminal: Any = None, initial: Any = None
-    ) -> FiniteMDP:
-        """Validate a draft of pairs. Every constructor and reader ends here."""
-        pairs, labels, outcomes = assemble(draft, discount, minimise, terminal, initial)
-        mdp = object.__new__(cls)
-        vars(mdp).update(pairs=pairs, labels=labels, minimise=minimise, stored_outcomes=outcomes)
-        return mdp
 
     @classmethod
     def from_pairs(
@@ -120,9 +92,9 @@ class FiniteMDP:
         >>> FiniteMDP.from_pairs([0, 0, 1], [0, 1, 0], [[1, 0], [0, 1], [0, 1]], [5, 9, -1], 0.9)
         FiniteMDP(2 states, 2 actions, 3 pairs, rewards, discount 0.9)
         """
-        paid = arrays.signed_rewards(rewards, costs)
-        draft = arrays.from_pairs(state_indices, action_indices, transitions, paid, states, actions)
-        return cls.from_draft(draft, discount, costs is not None, terminal, initial)
+        data = state_indices, action_indices, transitions, rewards, costs
+        draft = arrays.from_pairs(*data, states, actions)
+        return cls.from_draft(draft, discount, terminal=terminal, initial=initial)
 
     @classmethod
     def from_post_decision(
@@ -147,12 +119,9 @@ class FiniteMDP:
         >>> FiniteMDP.from_post_decision([[0, 1], [1, 1]], [[1, 0], [0.5, 0.5]], [0, 1], 0.9)
         FiniteMDP(2 states, 2 actions, 4 pairs, rewards, discount 0.9)
         """
-        states, actions, rewards, costs, feasible, post_state = arrays.by_label(
-            states, actions, rewards=rewards, costs=costs, feasible=feasible, post_state=post_state
-        )
-        paid = arrays.signed_rewards(rewards, costs)
-        draft = arrays.from_post_decision(post_state, transitions, paid, feasible, states, actions)
-        return cls.from_draft(draft, discount, costs is not None, terminal, initial)
+        data = post_state, transitions, rewards, costs, feasible
+        draft = arrays.from_post_decision(*data, states, actions)
+        return cls.from_draft(draft, discount, terminal=terminal, initial=initial)
 
     @classmethod
     def from_outcomes(
@@ -178,10 +147,9 @@ class FiniteMDP:
         >>> FiniteMDP.from_outcomes([0, 0], [0, 0], [0, 0], [0.5, 0.5], [1, 0], 1, ends=[0, 1])
         FiniteMDP(1 states, 1 actions, 1 pairs, rewards, discount 1)
         """
-        paid = arrays.signed_rewards(rewards, costs)
-        indices = state_indices, action_indices, next_state_indices
-        draft = arrays.from_outcomes(*indices, probabilities, paid, ends, states, actions)
-        return cls.from_draft(draft, discount, costs is not None, terminal, initial)
+        data = state_indices, action_indices, next_state_indices, probabilities, rewards, costs
+        draft = arrays.from_columns(*data, ends, states, actions)
+        return cls.from_draft(draft, discount, terminal=terminal, initial=initial)
 
     @classmethod
     def from_function(
@@ -218,12 +186,8 @@ class FiniteMDP:
         FiniteMDP(3 states, 3 actions, 6 pairs, rewards, discount 0.9)
         """
         check_discount(discount)
-        initial, limit = (
-            functions.start_distribution(start),
-            check_count(max_states, "max_states"),
-        )
-        draft, ended = functions.explore(initial, actions, step, terminal, minimise, limit)
-        return cls.from_draft(draft, discount, bool(minimise), ended, initial)
+        draft = functions.explore(start, actions, step, terminal, bool(minimise), max_states)
+        return cls.from_draft(draft, discount)
 
     @classmethod
     def from_table(
@@ -275,7 +239,8 @@ class FiniteMDP:
         >>> FiniteMDP.from_quantecon(DiscreteDP([[1, -np.inf]], [[[1], [1]]], 0.9))
         FiniteMDP(1 states, 2 actions, 1 pairs, rewards, discount 0.9)
         """
-        return libraries.from_quantecon(cls, ddp, discount, **options)
+        names = options.pop("states", None), options.pop("actions", None)
+        return cls.from_draft(libraries.from_quantecon(ddp, *names), discount, **options)
 
     @classmethod
     def from_gymnasium(cls, env: Any, discount: float) -> FiniteMDP:
@@ -286,7 +251,7 @@ class FiniteMDP:
         >>> FiniteMDP.from_gymnasium("FrozenLake-v1", discount=0.99)
         FiniteMDP(16 states, 4 actions, 64 pairs, rewards, discount 0.99)
         """
-        return libraries.from_gymnasium(cls, env, discount)
+        return cls.from_draft(libraries.from_gymnasium(env), discount)
 
     def to_gymnasium(
         self, max_steps: int | None = None, on_infeasible: str = "replace"
@@ -313,77 +278,6 @@ class FiniteMDP:
         from rpi_opt.mdps.environment import MDPEnv
 
         return MDPEnv(self, max_steps, on_infeasible)
-
-    @property
-    def states(self) -> pd.Index:
-        return self.labels.states
-
-    @property
-    def actions(self) -> pd.Index:
-        return self.labels.actions
-
-    @property
-    def n_states(self) -> int:
-        return len(self.states)
-
-    @property
-    def n_actions(self) -> int:
-        return len(self.actions)
-
-    @property
-    def n_pairs(self) -> int:
-        """How many pairs are feasible. Vectors over them run by state, then by action."""
-        return self.pairs.n_pairs
-
-    @property
-    def discount(self) -> float:
-        return self.pairs.discount
-
-    @property
-    def sign(self) -> float:
-        """-1 for a cost model, else 1: the factor between the user's numbers and `pairs`."""
-        return -1.0 if self.minimise else 1.0
-
-    @property
-    def rewards(self) -> xr.DataArray:
-        """(S, A) expected rewards, NaN on infeasible pairs. For a cost model, minus the costs."""
-        return self.labels.over_pairs(self.pairs.rewards, "rewards")
-
-    @property
-    def costs(self) -> xr.DataArray:
-        """(S, A) expected costs, which are minus the rewards."""
-        return self.labels.over_pairs(0.0 - self.pairs.rewards, "costs")
-
-    @property
-    def transitions(self) -> sparse.csr_array:
-        """(n_pairs, S) a sparse copy. What a row lacks of 1 is the chance that the episode ends."""
-        transitions = self.pairs.transitions
-        return transitions.per_pair(sparse.csr_array(transitions.matrix, copy=True))
-
-    @property
-    def feasible(self) -> xr.DataArray:
-        """(S, A) booleans."""
-        return self.labels.over_pairs(np.ones(self.n_pairs, dtype=bool), "feasible", fill=False)
-
-    @property
-    def terminal(self) -> xr.DataArray:
-        """(S,) booleans."""
-        return self.labels.over_states(self.pairs.terminal, "terminal")
-
-    @property
-    def initial(self) -> xr.DataArray:
-        """(S,) the distribution of the first state."""
-        return self.labels.over_states(self.pairs.initial, "initial")
-
-    def outcomes(self) -> Outcomes:
-        """Everything that can follow each pair, with its probability and reward."""
-        return self.stored_outcomes or Outcomes.expected(self.pairs)
-
-    def with_discount(self, discount: float) -> FiniteMDP:
-        """The same model at another discount."""
-        mdp = object.__new__(type(self))
-        vars(mdp).update(vars(self), pairs=replace(self.pairs, discount=check_discount(discount)))
-        return mdp
 
     def bellman(self, q_values: Any, policy: Any = None) -> xr.DataArray:
         """Apply a policy's Bellman operator to (S, A) `q_values`, or without one the optimal."""
@@ -416,22 +310,6 @@ class FiniteMDP:
         solver = replace(model.solver(), stochastic=False)
         values = solver.solve(chain, model.average(model.rewards, chosen))
         return self.labels.over_states(self.signed(values), "values")
-
-    def signed(self, values: Any) -> Any:
-        """Turn rewards into the user's units, or back."""
-        return 0.0 - values if self.minimise else values
-
-    def read_q_values(self, q_values: Any, name: str = "q_values") -> Any:
-        """A user's Q table as rewards over the pairs. Terminal states are worth 0."""
-        return self.signed(self.labels.pair_vector(q_values, name, self.pairs.live))
-
-    def read_policy(self, policy: Any, name: str = "policy") -> Policy:
-        """A user's policy, in any form that `evaluate` takes."""
-        return read_policy(self.labels, self.pairs, policy, name)
-
-    def __deepcopy__(self, memo: Any) -> FiniteMDP:
-        # It is immutable, and every Gymnasium wrapper deep-copies the spec that holds it.
-        return self
 
     def __repr__(self) -> str:
         return (

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import sparse
 
 from rpi_opt.arrays import Floats, Ints, Mask, Matrix, as_floats, dense
@@ -35,8 +36,14 @@ def by_label(states: Any, actions: Any, **tables: Any) -> list[Any]:
     return [*names, *(align(table, name, *orders) for name, table in tables.items())]
 
 
-def from_arrays(transitions: Any, rewards: Matrix, feasible: Any, *names: Any) -> Draft:
+def from_arrays(transitions: Any, rewards: Any, costs: Any, feasible: Any, *given: Any) -> Draft:
     """(S, A, S) transitions, or (S * A, S) with row s * A + a."""
+    *names, rewards, costs, feasible = by_label(
+        *given, rewards=rewards, costs=costs, feasible=feasible
+    )
+    if isinstance(transitions, xr.DataArray) and transitions.ndim == 3:
+        transitions = by_label(*names, transitions=transitions)[-1]
+    rewards = signed_rewards(rewards, costs)
     if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
         raise ModelError(f"transitions is a list of sparse matrices. {TOOLBOX_HINT}")
     matrix = as_floats(transitions, "transitions", ModelError)
@@ -51,14 +58,20 @@ def from_arrays(transitions: Any, rewards: Matrix, feasible: Any, *names: Any) -
     n_states = matrix.shape[1]
     labels, cells = _grid(n_states, matrix.shape[0] // max(n_states, 1), feasible, *names)
     if rewards.shape in {(*labels.shape, n_states), matrix.shape} - {labels.shape}:
-        return _with_outcome_rewards(labels, matrix[cells], rewards.reshape(matrix.shape)[cells])
-    return Draft(labels, _table_rewards(rewards, labels, cells), matrix, cells)
+        draft = _with_outcome_rewards(labels, matrix[cells], rewards.reshape(matrix.shape)[cells])
+    else:
+        draft = Draft(labels, _table_rewards(rewards, labels, cells), matrix, cells)
+    return replace(draft, minimise=costs is not None)
 
 
 def from_post_decision(
-    post_state: Any, transitions: Any, rewards: Matrix, feasible: Any, *names: Any
+    post_state: Any, transitions: Any, rewards: Any, costs: Any, feasible: Any, *given: Any
 ) -> Draft:
     """(S, A) post-decision states, and (K, S) transitions from them."""
+    *names, rewards, costs, feasible, post_state = by_label(
+        *given, rewards=rewards, costs=costs, feasible=feasible, post_state=post_state
+    )
+    rewards = signed_rewards(rewards, costs)
     post, matrix = _integers(post_state, "post_state"), _matrix(transitions)
     if post.ndim != 2 or len(post) != matrix.shape[1]:
         raise ModelError(
@@ -73,12 +86,14 @@ def from_post_decision(
             f"post_state is {index[pair]} at {labels.place(pair)}, but transitions has rows 0 to "
             f"{matrix.shape[0] - 1}."
         )
-    return Draft(labels, paid, matrix, index, shares_rows=True)
+    return Draft(labels, paid, matrix, index, shares_rows=True, minimise=costs is not None)
 
 
-def from_pairs(state: Any, action: Any, transitions: Any, rewards: Matrix, *names: Any) -> Draft:
+def from_pairs(
+    state: Any, action: Any, transitions: Any, rewards: Any, costs: Any, *names: Any
+) -> Draft:
     """One row of (n, S) transitions for each listed pair."""
-    matrix = _matrix(transitions)
+    rewards, matrix = signed_rewards(rewards, costs), _matrix(transitions)
     labels = _listed(state, action, matrix.shape[1], *names)
     count = len(labels.state)
     if matrix.shape[0] != count or rewards.shape not in {(count,), matrix.shape}:
@@ -87,8 +102,15 @@ def from_pairs(state: Any, action: Any, transitions: Any, rewards: Matrix, *name
             f"costs ({count},) or ({count}, S), not {matrix.shape} and {rewards.shape}."
         )
     if rewards.ndim == 2:
-        return _with_outcome_rewards(labels, matrix, rewards)
-    return Draft(labels, dense(rewards), matrix)
+        return replace(_with_outcome_rewards(labels, matrix, rewards), minimise=costs is not None)
+    return Draft(labels, dense(rewards), matrix, minimise=costs is not None)
+
+
+def from_columns(*columns: Any) -> Draft:
+    """`from_outcomes`, with the costs after the rewards."""
+    *moves, rewards, costs, ends, states, actions = columns
+    draft = from_outcomes(*moves, signed_rewards(rewards, costs), ends, states, actions)
+    return replace(draft, minimise=costs is not None)
 
 
 def from_outcomes(

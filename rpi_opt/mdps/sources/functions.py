@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from rpi_opt.arrays import check_count
 from rpi_opt.errors import ModelError
 from rpi_opt.mdps.draft import NEGATIVE_NOISE, Draft
 from rpi_opt.mdps.labels import show
@@ -88,17 +89,12 @@ class Dynamics:
                 )
 
 
-def start_distribution(start: Any) -> dict[Hashable, float]:
-    """One state, a collection of equally likely ones, or a mapping to probabilities."""
+def explore(start: Any, actions: Any, step: Any, terminal: Any, costs: bool, limit: int) -> Draft:
+    """A draft of everything that `start` leads to."""
     if not (starts := _states(start, "start")):
         raise ModelError("start must hold at least one state.")
-    return dict(start) if isinstance(start, Mapping) else dict.fromkeys(starts, 1 / len(starts))
-
-
-def explore(
-    starts: Iterable[Hashable], actions: Any, step: Any, terminal: Any, costs: bool, limit: int
-) -> tuple[Draft, list[Hashable]]:
-    """A draft of everything that `starts` lead to, and its terminal states."""
+    initial = dict(start) if isinstance(start, Mapping) else dict.fromkeys(starts, 1 / len(starts))
+    limit = check_count(limit, "max_states")
     if not callable(step):
         raise ModelError(f"step must be a function of the state and the action, not {step!r}.")
     if not callable(actions):
@@ -147,7 +143,8 @@ def explore(
     flags[ending] = True
     indices = rank[owner].repeat(sizes), action_rank[column_of].repeat(sizes), rank[successors]
     rewards = 0.0 - np.asarray(pays) if costs else np.asarray(pays)
-    return arrays.from_outcomes(*indices, chances, rewards, flags, labels, names), ended
+    draft = arrays.from_outcomes(*indices, chances, rewards, flags, labels, names)
+    return replace(draft, minimise=costs, initial=initial).with_terminal(ended)
 
 
 def _scout(dynamics: Dynamics, known: list[Hashable]) -> None:
@@ -156,19 +153,19 @@ def _scout(dynamics: Dynamics, known: list[Hashable]) -> None:
     Leaving each state by the first action that finds a new one, and trying the last such action
     first, costs about one call of `step` for each state. Exploring costs one for each pair.
     """
-    seen, stack, dead_ends, lucky = set(known), [known[-1]], 0, -1
+    seen, stack, dead_ends, best_turn = set(known), [known[-1]], 0, -1
     while stack and dead_ends < MAX_DEAD_ENDS:
         state, before = stack.pop(), len(seen)
         choices = [] if dynamics.is_terminal(state) else dynamics.choices(state)
         dead_ends += 1
-        for turn in range(lucky, lucky - len(choices), -1):
+        for turn in range(best_turn, best_turn - len(choices), -1):
             for _, successor, _, ends in dynamics.outcomes(state, choices[turn % len(choices)]):
                 if not ends and successor not in seen:
                     seen.add(successor)
                     stack.append(successor)
                     dynamics.check_growth(len(seen), successor)
             if len(seen) > before:
-                dead_ends, lucky = 0, turn
+                dead_ends, best_turn = 0, turn
                 break
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,6 @@ from rpi_opt.errors import InputError, ModelError
 from rpi_opt.mdps.draft import Draft
 from rpi_opt.mdps.labels import as_index
 from rpi_opt.mdps.sources import arrays
-
-if TYPE_CHECKING:
-    from rpi_opt.mdps.model import FiniteMDP
 
 
 def in_order(codes: Ints, labels: Any) -> tuple[Ints, pd.Index]:
@@ -82,17 +80,18 @@ def _interleave(matrices: list[Matrix], n_states: int, name: str) -> Matrix:
     return stacked[np.arange(stacked.shape[0]).reshape(len(matrices), -1).T.ravel()]
 
 
-def from_quantecon(cls: type[FiniteMDP], ddp: Any, discount: Any, **options: Any) -> FiniteMDP:
+def from_quantecon(ddp: Any, *names: Any) -> Draft:
     """The model of a DiscreteDP in either of its forms."""
     if not all(hasattr(ddp, name) for name in ("R", "Q", "beta")):
         raise InputError(f"Expected a quantecon.markov.DiscreteDP, not {type(ddp).__name__}.")
-    discount = ddp.beta if discount is None else discount
     if ddp.Q.ndim == 3:
-        return cls(ddp.Q, ddp.R, discount, **options)
-    return cls.from_pairs(ddp.s_indices, ddp.a_indices, ddp.Q, ddp.R, discount, **options)
+        draft = arrays.from_arrays(ddp.Q, ddp.R, None, None, *names)
+    else:
+        draft = arrays.from_pairs(ddp.s_indices, ddp.a_indices, ddp.Q, ddp.R, None, *names)
+    return replace(draft, discount=ddp.beta)
 
 
-def from_gymnasium(cls: type[FiniteMDP], env: Any, discount: Any) -> FiniteMDP:
+def from_gymnasium(env: Any) -> Draft:
     """The model in the table `P` of a toy-text environment, or of its id."""
     if isinstance(env, str):
         import gymnasium
@@ -124,7 +123,7 @@ def from_gymnasium(cls: type[FiniteMDP], env: Any, discount: Any) -> FiniteMDP:
     states = range(len(env.P))
     draft = arrays.from_outcomes(state, action, successor, chance, reward, ends, states, None)
     initial = getattr(env, "initial_state_distrib", None)
-    return cls.from_draft(draft, discount, False, resting_states(draft), initial)
+    return replace(draft, terminal=resting_states(draft), initial=initial)
 
 
 def _items(table: Any) -> Any:
