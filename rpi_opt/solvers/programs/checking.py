@@ -34,8 +34,9 @@ class Solver:
     def solve(self, program: Program) -> tuple[Floats, Floats | None]:
         """x, and the rows' multipliers if there are any. Raises `SolverError` if none passes."""
         self.deadline.check()
-        if self.tolerance != FEASIBLE:
-            program = replace(program, tolerance=self.tolerance * (TIGHT / FEASIBLE))
+        asked = TIGHT * (self.tolerance / FEASIBLE)
+        if program.deadline is not self.deadline or program.tolerance != asked:
+            program = replace(program, tolerance=asked, deadline=self.deadline)
         failures: dict[str, SolverError] = {}
         answers = []
         for forms in _exact_forms, _loosened_forms:
@@ -92,7 +93,8 @@ def _ask(program: Program, backend: Backend) -> Point:
         point = backend.solve(program)
         x = None if point.x is None else np.array(point.x, dtype=float)
     except Exception as error:  # solvers report failure in types of their own
-        return Point(None, False, f"{type(error).__name__}: {error}")
+        x, point = None, Point(None, False, f"{type(error).__name__}: {error}")
+    program.deadline.check()
     if x is not None and (x.shape != program.cost.shape or not np.isfinite(x).all()):
         return Point(None, False, f"x is not {len(program.cost)} finite numbers; {point.status}")
     return replace(point, x=x)
@@ -162,13 +164,16 @@ def _corrected(
     x, given, gradient = point.x, program.constraints, _gradient(program, point.x)
     slack, slope = (program.upper - program.rows @ x) / unit, max(largest(gradient), unit)
     near = np.flatnonzero(slack <= reach * abs(program.rows).sum(axis=1))
-    magnified = Program(
+    magnified = replace(
+        program,
         cost=gradient / slope,
         rows=program.rows[near],
         upper=slack[near],
         box=reach,
         hessian=None if program.hessian is None else program.hessian * (unit / slope),
         constraints=None if given is None else lambda y: given(x + unit * y),
+        guess=None,
+        dual_guess=None,
     )
     if (step := _ask(magnified, backend)).x is None:
         return None

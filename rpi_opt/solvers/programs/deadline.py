@@ -2,8 +2,15 @@
 
 import math
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from threading import Thread
+from typing import Any
 
 from rpi_opt.arrays import check_positive
+
+# On Windows, Ctrl-C is seen only between waits.
+LONGEST_WAIT = 0.2
 
 
 class OutOfTime(Exception):
@@ -22,3 +29,21 @@ class Deadline:
         if (left := self._end - time.perf_counter()) <= 0:
             raise OutOfTime
         return left
+
+    def wait_for(self, work: Callable[[], Any]) -> Any:
+        """`work()`, on a thread that is left to finish alone at the deadline or on Ctrl-C.
+
+        Python attends to neither while its own thread is in compiled code.
+        """
+        outcome: Future[Any] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        Thread(target=run, daemon=True).start()
+        while not outcome.done():
+            wait([outcome], min(self.check(), LONGEST_WAIT))
+        return outcome.result()

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from rpi_opt.arrays import Floats, Matrix
+from rpi_opt.solvers.programs.deadline import Deadline
 from rpi_opt.solvers.programs.tolerances import TIGHT
+
+# A dense program with fewer numbers than this takes well under a second.
+QUICK_ENTRIES = 50_000
 
 Constraints = Callable[[Any], list[Any]]
 """From a cvxpy expression for a vector to constraints on it."""
@@ -39,6 +44,15 @@ class Program:
     """(m,) likewise for the rows' multipliers."""
     tolerance: float = TIGHT
     """How closely the rows should hold."""
+    deadline: Deadline = field(default_factory=Deadline)
+
+    @property
+    def is_quick(self) -> bool:
+        return not sparse.issparse(self.rows) and self.rows.size < QUICK_ENTRIES
+
+    def run(self, solver: Callable[[], Any]) -> Any:
+        """Call a solver's compiled code so that Ctrl-C and the time limit need not wait for it."""
+        return solver() if self.is_quick else self.deadline.wait_for(solver)
 
 
 @dataclass(frozen=True, eq=False)

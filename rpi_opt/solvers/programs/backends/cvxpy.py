@@ -10,6 +10,8 @@ from rpi_opt.errors import InputError
 from rpi_opt.solvers.programs.backends.base import Backend, Constraints, Point, Program
 from rpi_opt.solvers.programs.backends.highs import iteration_limits
 
+TIME_LIMITS = {"CLARABEL": "time_limit", "HIGHS": "time_limit", "SCS": "time_limit_secs"}
+
 
 @cache
 def installed_solvers() -> tuple[str, ...]:
@@ -71,10 +73,12 @@ class Cvxpy(Backend):
         if program.constraints is not None:
             constraints += program.constraints(x)
         problem = cp.Problem(cp.Maximize(objective), constraints)
-        limits = iteration_limits(program) if self.solver == "HIGHS" else {}
+        limits: dict[str, Any] = iteration_limits(program) if self.solver == "HIGHS" else {}
+        if self.solver in TIME_LIMITS and (seconds := program.deadline.check()) < np.inf:
+            limits[TIME_LIMITS[self.solver]] = seconds
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")  # we check it anyway
-            problem.solve(solver=self.solver, **limits | self.options)
+            program.run(lambda: problem.solve(solver=self.solver, **limits | self.options))
         # The rows' multipliers prove nothing alone when there are other constraints.
         duals = constraints[0].dual_value if program.constraints is None else None
         finished = problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)

@@ -1,5 +1,6 @@
 """DAQP: a dense active-set solver, and the quickest on the small programs of row generation."""
 
+from functools import partial
 from typing import Any
 
 import daqp
@@ -31,11 +32,14 @@ class DAQP(Backend):
         # It solves an LP by proximal steps. Its own eta_prox ends them with gaps up to 1e-4.
         accuracy = {"primal_tol": program.tolerance / 10, "eta_prox": program.tolerance}
         options = {**accuracy, "iter_limit": 500 + 40 * size, **self.options}
+        if (seconds := program.deadline.check()) < np.inf:
+            options.setdefault("time_limit", seconds)
         if program.guess is not None:
             options["primal_start"] = program.guess.copy()
         if program.dual_guess is not None:
             options["dual_start"] = np.concatenate([np.zeros(size), program.dual_guess])
-        x, _, flag, info = daqp.solve(
+        solve = partial(
+            daqp.solve,
             program.hessian,
             -program.cost,
             np.ascontiguousarray(program.rows),
@@ -44,6 +48,7 @@ class DAQP(Backend):
             np.zeros(size + count, dtype=np.intc),
             **options,
         )
+        x, _, flag, info = program.run(solve)
         if flag < 1:
             return Point(None, False, STATUS.get(flag, f"exit flag {flag}"))
         return Point(x, True, "optimal", info["lam"][size:])

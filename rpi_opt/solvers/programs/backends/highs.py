@@ -1,6 +1,6 @@
 """HiGHS, through highspy: the simplex method, and the choice for sparse programs."""
 
-from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 from typing import Any
 
 import highspy
@@ -9,6 +9,7 @@ from scipy import sparse
 
 from rpi_opt.errors import InputError
 from rpi_opt.solvers.programs.backends.base import Backend, Point, Program
+from rpi_opt.solvers.programs.deadline import Deadline
 
 DEFAULTS = {
     "output_flag": False,
@@ -58,10 +59,11 @@ class HiGHS(Backend):
             half = sparse.csc_array(np.tril(program.hessian))
             triangular = int(highspy.HessianFormat.kTriangular)
             solver.passHessian(size, half.nnz, triangular, half.indptr, half.indices, half.data)
-        if sparse.issparse(program.rows):
-            _run_interruptibly(solver)
-        else:
+        # A thread's scheduler keeps its first count of threads, so a count needs a new thread.
+        if program.is_quick and "threads" not in self.options:
             solver.run()
+        else:
+            _run_in_thread(solver, program.deadline)
         status, solution = solver.getModelStatus(), solver.getSolution()
         return Point(
             np.array(solution.col_value) if solution.value_valid else None,
@@ -71,12 +73,18 @@ class HiGHS(Backend):
         )
 
 
-def _run_interruptibly(solver: highspy.Highs) -> None:
-    """A whole sparse program can take minutes. highspy's own handling would swallow Ctrl-C."""
-    solver.HandleUserInterrupt = True
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            pool.submit(solver.run).result()
-        except KeyboardInterrupt:
-            solver.cancelSolve()
-            raise
+def _run_in_thread(solver: highspy.Highs, deadline: Deadline) -> None:
+    """Solve, and have HiGHS give up if we stop waiting. Its own handling would swallow Ctrl-C."""
+    abandoned = Event()
+    # Unlike HandleUserInterrupt, this does not refer to the solver, which would then not be freed.
+    for interrupt in solver.cbSimplexInterrupt, solver.cbIpmInterrupt:
+        interrupt.subscribe(lambda event: event.interrupt(abandoned.is_set()))
+
+    def run() -> None:
+        solver.run()
+        highspy.Highs.resetGlobalScheduler(False)  # or on Windows the thread's end can deadlock
+
+    try:
+        deadline.wait_for(run)
+    finally:
+        abandoned.set()

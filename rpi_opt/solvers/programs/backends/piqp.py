@@ -45,6 +45,6 @@ class PIQP(Backend):
             x_l=-box,
             x_u=box,
         )
-        status = solver.solve()
+        status = program.run(solver.solve)
         x, duals = np.array(solver.result.x), np.array(solver.result.z_u)
         return Point(x, status == piqp.PIQP_SOLVED, status.name, duals)
