@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,9 +10,11 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from rpi_opt.arrays import Floats
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.draft import Draft, assemble, check_discount, normalising_divisors
-from rpi_opt.mdps.labels import Labels, show
+from rpi_opt.mdps.labels import Labels, coordinate_names
+from rpi_opt.mdps.matching import show
 from rpi_opt.mdps.outcomes import Outcomes
 from rpi_opt.mdps.pairs import PairModel, Policy
 
@@ -23,10 +24,17 @@ class CheckedModel:
     """What a `FiniteMDP` holds. It knows nothing of where models come from."""
 
     pairs: PairModel
-    """The arrays that solvers work on. Costs are negated there."""
+    """The arrays that solvers work on. Costs are negated there, and terminal states are worth 0:
+    their values are folded into the rewards of the pairs that lead to them."""
     labels: Labels
     minimise: bool
     """Whether the model was given in costs."""
+    step_rewards: Floats
+    """(n_pairs,) the rewards without that folding."""
+    terminal_rewards: Floats
+    """(S,) what each terminal state is worth, as a reward, and 0 in other states."""
+    pair_counts: Floats | None
+    """(n_pairs,) how often each pair was observed, if the model was estimated from a log."""
     stored_outcomes: Outcomes | None
     """Each outcome's own reward, if the model was given that way."""
 
@@ -38,13 +46,18 @@ class CheckedModel:
         minimise: bool | None = None,
         terminal: Any = None,
         initial: Any = None,
+        coordinates: Any = None,
     ) -> Self:
         """Validate a draft. These settings replace its own, but `terminal` adds to them."""
         given = {"discount": discount, "minimise": minimise, "initial": initial}
         draft = replace(draft, **{key: value for key, value in given.items() if value is not None})
+        fields = assemble(draft.with_terminal(terminal))
+        labels = fields.pop("labels")
+        names = labels.coordinate_names if coordinates is None else coordinates
+        labels = replace(labels, coordinate_names=coordinate_names(labels.states, names))
         mdp = object.__new__(cls)
-        vars(mdp).update(assemble(draft.with_terminal(terminal)))
-        return mdp
+        vars(mdp).update(fields, labels=labels)
+        return mdp.with_discount(mdp.discount) if mdp.terminal_rewards.any() else mdp
 
     @property
     def states(self) -> pd.Index:
@@ -53,6 +66,11 @@ class CheckedModel:
     @property
     def actions(self) -> pd.Index:
         return self.labels.actions
+
+    @property
+    def coordinates(self) -> pd.DataFrame:
+        """A row for each state, in the order of `states`, and a column for each coordinate."""
+        return self.labels.coordinates.copy()
 
     @property
     def n_states(self) -> int:
@@ -78,13 +96,17 @@ class CheckedModel:
 
     @property
     def rewards(self) -> xr.DataArray:
-        """(S, A) expected rewards, NaN on infeasible pairs. For a cost model, minus the costs."""
-        return self.labels.over_pairs(self.pairs.rewards, "rewards")
+        """(S, A) expected rewards, NaN on infeasible pairs. For a cost model, minus the costs.
+
+        A terminal state's pairs pay its value, and end the episode.
+        """
+        rewards = self.step_rewards + self.terminal_rewards[self.pairs.state]
+        return self.labels.over_pairs(rewards, "rewards")
 
     @property
     def costs(self) -> xr.DataArray:
         """(S, A) expected costs, which are minus the rewards."""
-        return self.labels.over_pairs(0.0 - self.pairs.rewards, "costs")
+        return (0.0 - self.rewards).rename("costs")
 
     @property
     def transitions(self) -> sparse.csr_array:
@@ -103,36 +125,77 @@ class CheckedModel:
         return self.labels.over_states(self.pairs.terminal, "terminal")
 
     @property
+    def terminal_values(self) -> xr.DataArray:
+        """(S,) what it is worth to be in each terminal state, and 0 in other states."""
+        return self.labels.over_states(self.signed(self.terminal_rewards), "terminal_values")
+
+    @property
+    def counts(self) -> xr.DataArray | None:
+        """(S, A) how often each pair was observed, if the model was estimated from a log."""
+        counts = self.pair_counts
+        return None if counts is None else self.labels.over_pairs(counts, "counts", fill=0.0)
+
+    @property
     def initial(self) -> xr.DataArray:
         """(S,) the distribution of the first state."""
         return self.labels.over_states(self.pairs.initial, "initial")
 
     def outcomes(self) -> Outcomes:
-        """Everything that can follow each pair, with its probability and reward."""
-        return self.stored_outcomes or Outcomes.expected(self.pairs)
+        """Everything that can follow each pair, with its probability and own reward."""
+        own = replace(self.pairs, rewards=self.step_rewards)
+        return self.stored_outcomes or Outcomes.expected(own)
 
     def with_discount(self, discount: float) -> Self:
         """The same model at another discount."""
+        discount, rewards, worth = (
+            check_discount(discount),
+            self.step_rewards,
+            self.terminal_rewards,
+        )
+        if worth.any():
+            ahead = self.pairs.transitions @ worth
+            if (listed := self.stored_outcomes) is not None:  # those that end are in no row
+                earned = listed.ends * listed.probability * worth[listed.next_state]
+                ahead += np.bincount(listed.pair, earned, self.n_pairs)
+            rewards = rewards + discount * ahead
         mdp = object.__new__(type(self))
-        vars(mdp).update(vars(self), pairs=replace(self.pairs, discount=check_discount(discount)))
+        vars(mdp).update(vars(self), pairs=replace(self.pairs, rewards=rewards, discount=discount))
         return mdp
 
     def signed(self, values: Any) -> Any:
         """Turn rewards into the user's units, or back."""
         return 0.0 - values if self.minimise else values
 
+    def user_values(self, values: Floats) -> Floats:
+        """A solver's (..., S) values in the user's units, with terminal states at their own."""
+        return self.signed(values + self.terminal_rewards)
+
+    def user_q_values(self, q_values: Floats) -> Floats:
+        """The same for (..., n_pairs) values."""
+        return self.signed(q_values + self.terminal_rewards[self.pairs.state])
+
+    def user_return(self, values: Floats) -> float:
+        """The mean of a solver's (S,) values over the first state, in the user's units."""
+        return float(self.pairs.initial @ self.user_values(values))
+
+    def read_values(self, values: Any, name: str = "values") -> Floats:
+        """A user's values of the states as a solver's, which are 0 in terminal states."""
+        return self.signed(self.labels.state_vector(values, name, ~self.pairs.terminal))
+
     def read_q_values(self, q_values: Any, name: str = "q_values") -> Any:
-        """A user's Q table as rewards over the pairs. Terminal states are worth 0."""
+        """A user's Q table as a solver's vector over the pairs, which is 0 in terminal states."""
         return self.signed(self.labels.pair_vector(q_values, name, self.pairs.live))
 
     def read_policy(self, policy: Any, name: str = "policy") -> Policy:
         """A user's policy, in any form that `evaluate` takes."""
-        labels, model = self.labels, self.pairs
-        policy = labels.align(policy, name)
+        labels, model, live = self.labels, self.pairs, ~self.pairs.terminal
+        if callable(policy):
+            return Policy(labels.find_pairs(labels.call(policy, live), name, live))
+        policy = labels.align(policy, name, fill=np.nan)
         if isinstance(policy, str) or not np.iterable(policy):
             raise InputError(f"{name} must give an action for each state, not {policy!r}.")
-        if isinstance(policy, Mapping) or not _is_table(policy, labels):
-            return Policy(labels.find_pairs(policy, name, ~model.terminal))
+        if not _is_table(policy, labels):
+            return Policy(labels.find_pairs(policy, name, live))
         chances = labels.pair_vector(policy, name, model.live)
         if chances.min() < 0:
             raise InputError(f"{name} is negative at {labels.place(chances.argmin())}.")

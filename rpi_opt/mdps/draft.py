@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from scipy import sparse
 
-from rpi_opt.arrays import EPS, Floats, Ints, Mask, Matrix, as_floats
+from rpi_opt.arrays import EPS, Floats, Ints, Mask, Matrix, as_floats, freeze
 from rpi_opt.errors import ModelError
-from rpi_opt.mdps.labels import Labels, show
+from rpi_opt.mdps.labels import Labels
 from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.matching import LABELLED, as_index, show
 from rpi_opt.mdps.outcomes import Outcomes
 from rpi_opt.mdps.pairs import PairModel, Transitions, row_widths
 
@@ -27,6 +31,10 @@ NEGATIVE_NOISE = -1e-12
 SPARSE_DENSITY = 0.05
 # Rewards are summed over long horizons and squared inside solvers, which must not overflow.
 MAX_REWARD = 1e100
+ZERO_ROW_HINT = (
+    " A row of zeros neither bars an action nor ends the episode. To bar it, leave the pair out, "
+    "as with feasible=, or give it a reward of -inf or a cost of inf. To end there, use terminal=."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +55,20 @@ class Draft:
     minimise: bool = False
     discount: Any = None
     terminal: Mask | None = None
+    terminal_values: Floats | None = None
+    """(S,) in the user's units. NaN where a terminal state was given no value."""
     initial: Any = None
+    counts: Floats | None = None
+    """How often each pair was observed, if the model is estimated from a log."""
 
     def with_terminal(self, terminal: Any) -> Draft:
         """This draft with more terminal states, in any form that `FiniteMDP` takes."""
-        mask = terminal_mask(terminal, self.labels)
-        return replace(self, terminal=mask if self.terminal is None else mask | self.terminal)
+        mask, values = _read_terminal(terminal, self.labels)
+        if self.terminal is not None:
+            mask = mask | self.terminal
+            if self.terminal_values is not None:
+                values = np.where(self.terminal & np.isnan(values), self.terminal_values, values)
+        return replace(self, terminal=mask, terminal_values=values)
 
 
 def check_discount(discount: Any) -> float:
@@ -70,7 +86,8 @@ def assemble(draft: Draft) -> dict[str, Any]:
     check_size(len(draft.rewards), draft.matrix.size)
     if 0 in draft.labels.shape:
         raise ModelError("The model needs at least one state and one action.")
-    is_terminal = terminal_mask(draft.terminal, draft.labels)
+    draft = draft.with_terminal(None)
+    is_terminal, worth = np.array(draft.terminal), np.array(draft.terminal_values)
     source, labels = _order_pairs(draft, is_terminal)
     live = ~is_terminal[labels.state]
 
@@ -87,6 +104,8 @@ def assemble(draft: Draft) -> dict[str, Any]:
             f"±{MAX_REWARD:g}, or {'inf' if minimise else '-inf'} to bar the action."
         )
 
+    _check_terminal_rewards(draft, is_terminal, is_terminal & np.isnan(worth))
+
     outcomes = None
     if draft.outcomes is not None:
         outcomes = _kept_outcomes(draft.outcomes, source, live, len(draft.rewards), sums)
@@ -95,7 +114,36 @@ def assemble(draft: Draft) -> dict[str, Any]:
     model = PairModel(
         labels.state, labels.action, rewards, transitions, discount, is_terminal, start
     )
-    return {"pairs": model, "labels": labels, "minimise": minimise, "stored_outcomes": outcomes}
+    counts = None if draft.counts is None else np.append(draft.counts, 0)[source]
+    worth = np.nan_to_num(0.0 - worth if minimise else worth)
+    freeze(worth, counts)
+    return {
+        "pairs": model,
+        "labels": replace(labels, locate=None),
+        "minimise": minimise,
+        "step_rewards": rewards,
+        "terminal_rewards": worth,
+        "stored_outcomes": outcomes,
+        "pair_counts": counts,
+    }
+
+
+def _check_terminal_rewards(draft: Draft, terminal: Mask, plain: Mask) -> None:
+    """Refuse to drop rewards of terminal states, unless they are what every other step pays."""
+    state, rewards = draft.labels.state, draft.rewards
+    paying = np.flatnonzero(plain[state] & (np.abs(rewards) > 0) & (rewards != -np.inf))
+    if not paying.size:
+        return
+    steps = rewards[~terminal[state] & (rewards != -np.inf)]
+    usual = steps[0] if steps.size and np.allclose(steps, steps[0], MAX_SUM_ERROR, 0) else 0.0
+    if (own := paying[~np.isclose(rewards[paying], usual, MAX_SUM_ERROR, 0)]).size:
+        kind, sign = ("cost", -1) if draft.minimise else ("reward", 1)
+        label, paid = show(draft.labels.states[state[own[0]]]), sign * rewards[own[0]]
+        raise ModelError(
+            f"The {kind} at {draft.labels.place(own[0])} is {paid:g}, but that state is terminal, "
+            f"so nothing is paid there. Say what it is worth to be there: terminal={{{label}: "
+            f"{paid:g}}}, or terminal={{{label}: 0}} to leave the {kind} out."
+        )
 
 
 def _order_pairs(draft: Draft, terminal: Mask) -> tuple[Ints, Labels]:
@@ -155,7 +203,10 @@ def _checked_transitions(draft: Draft, rows: Ints, labels: Labels) -> tuple[Tran
     divisors = normalising_divisors(sums, widths + 1)
     if (wrong := np.isnan(divisors)).any():
         row = wrong.argmax()
-        raise ModelError(f"The probabilities at {place(row)} sum to {sums[row]:.10g}, not 1.")
+        raise ModelError(
+            f"The probabilities at {place(row)} sum to {sums[row]:.10g}, not 1."
+            + (ZERO_ROW_HINT if sums[row] == 0 else "")
+        )
     if (divisors != 1).any():
         ending /= divisors
         if sparse.issparse(matrix):
@@ -220,22 +271,40 @@ def _is_state(value: Any, labels: Labels) -> bool:
 
 
 def terminal_mask(terminal: Any, labels: Labels) -> Mask:
-    mask = np.zeros(len(labels.states), dtype=bool)
+    return _read_terminal(terminal, labels)[0]
+
+
+def _read_terminal(terminal: Any, labels: Labels) -> tuple[Mask, Floats]:
+    """Which states are terminal, and the value given to each, or NaN."""
+    mask, values = np.zeros(len(labels.states), dtype=bool), np.full(len(labels.states), np.nan)
     if terminal is None:
-        return mask
+        return mask, values
     if _is_state(terminal, labels) or isinstance(terminal, str) or not np.iterable(terminal):
         terminal = [terminal]
-    items = labels.align(terminal, "terminal")
-    items = items if isinstance(items, np.ndarray) else list(items)
-    if len(items) and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != len(mask):
+    items = as_index(terminal.values() if isinstance(terminal, Mapping) else terminal)
+    if items.inferred_type == "boolean":
+        flags = labels.align(terminal, "terminal", ["state"], False)
+        if len(items := flags if isinstance(terminal, LABELLED) else items) != len(mask):
             raise ModelError(f"The terminal mask has {len(items)} entries for {len(mask)} states.")
-        return np.array(items, dtype=bool)
-    found = labels.find_states(items, "terminal")
+        return np.array(items, dtype=bool), values
+    if isinstance(terminal, pd.Series | xr.DataArray) and items.dtype.kind in "if":
+        raise ModelError(
+            "terminal has numbers under labels, which could be states or their values. Pass "
+            "a list of states, a dict from states to values, or booleans."
+        )
+    found = labels.find_states(terminal if isinstance(terminal, Mapping) else items, "terminal")
     if len(found) == len(mask) > len(np.unique(found)):
         raise ModelError("terminal repeats a state. List state labels, or give a boolean mask.")
     mask[found] = True
-    return mask
+    if isinstance(terminal, Mapping):
+        for state, value in terminal.items():
+            if not isinstance(value, Real | Decimal) or not abs(float(value)) <= MAX_REWARD:
+                raise ModelError(
+                    f"terminal gives {value!r} to state {show(state)}: it must be a number within "
+                    f"±{MAX_REWARD:g}."
+                )
+        values[found] = items
+    return mask, values
 
 
 def _initial_distribution(initial: Any, labels: Labels, terminal: Mask) -> Floats:
@@ -244,12 +313,7 @@ def _initial_distribution(initial: Any, labels: Labels, terminal: Mask) -> Float
         return starts / starts.sum()
     if _is_state(initial, labels) or isinstance(initial, str) or not isinstance(initial, Iterable):
         initial = {initial: 1.0}
-    if isinstance(initial, Mapping):
-        chances = np.zeros(len(terminal))
-        given = as_floats(list(initial.values()), "initial", ModelError)
-        chances[labels.find_states(initial, "initial")] = given
-    else:
-        chances = as_floats(labels.align(initial, "initial"), "initial", ModelError)
+    chances = as_floats(labels.align(initial, "initial", ["state"], 0.0), "initial", ModelError)
     if chances.shape != terminal.shape:
         raise ModelError(
             f"initial must be a state, a mapping from states to probabilities, or an array of "

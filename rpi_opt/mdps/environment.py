@@ -13,15 +13,21 @@ from scipy import sparse
 from rpi_opt.arrays import Floats, Ints, Mask, check_count
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.checked import CheckedModel
-from rpi_opt.mdps.labels import show
+from rpi_opt.mdps.matching import show
 
 
 class MDPEnv(gymnasium.Env):
     """What `FiniteMDP.to_gymnasium` returns, and documents."""
 
     def __init__(
-        self, mdp: CheckedModel, max_steps: int | None = None, on_infeasible: str = "replace"
+        self,
+        mdp: CheckedModel,
+        max_steps: int | None = None,
+        on_infeasible: str = "replace",
+        render_mode: None = None,
     ) -> None:
+        if render_mode is not None:
+            raise InputError(f"render_mode must be None, not {render_mode!r}: there is no picture.")
         if on_infeasible not in ("replace", "raise"):
             raise InputError(f"on_infeasible must be 'replace' or 'raise', not {on_infeasible!r}.")
         self.mdp, self.on_infeasible = mdp, on_infeasible
@@ -93,6 +99,12 @@ class MDPEnv(gymnasium.Env):
         return int(cumulative.searchsorted(self.np_random.random() * cumulative[-1], "right"))
 
     def _outcomes(self, pair: int) -> tuple[Floats, Ints, Floats, Mask]:
+        chances, successors, rewards, ends = self._own_outcomes(pair)
+        # The step into a terminal state is the last, so it also pays what that state is worth.
+        wait = self.mdp.discount if self.mdp.pairs.live[pair] else 1.0
+        return chances, successors, rewards + wait * self.mdp.terminal_rewards[successors], ends
+
+    def _own_outcomes(self, pair: int) -> tuple[Floats, Ints, Floats, Mask]:
         model, stored = self.mdp.pairs, self.mdp.stored_outcomes
         if stored is not None and model.live[pair]:
             run = slice(*stored.pair.searchsorted([pair, pair + 1]))
@@ -111,4 +123,4 @@ class MDPEnv(gymnasium.Env):
         if (ending := model.transitions.ending[row]) > 0:
             chances, ends = np.append(chances, ending), np.append(ends, True)
             successors = np.append(successors, model.state[pair])
-        return chances, successors, np.full(len(chances), model.rewards[pair]), ends
+        return chances, successors, np.full(len(chances), self.mdp.step_rewards[pair]), ends

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections import namedtuple
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import xarray as xr
 from rpi_opt.arrays import Floats, Ints, Mask, as_floats, dense
 from rpi_opt.errors import InputError, ModelError
 from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.matching import align, as_index, show
 
 # How many states an error message lists.
 MAX_NAMED = 8
@@ -22,29 +24,16 @@ MAX_NAMED = 8
 MAX_VALUE = 1e200
 
 
-def as_index(labels: Iterable[Hashable]) -> pd.Index:
-    """An index of these labels that converts none of them: 1 stays 1 beside 2.5 or "a"."""
-    if isinstance(labels, range) or (
-        isinstance(labels, np.ndarray | pd.Index) and labels.ndim == 1 and labels.dtype.kind in "if"
-    ):
-        return pd.Index(labels)
-    items = labels.tolist() if isinstance(labels, np.ndarray | pd.Index) else list(labels)
-    kinds = set(map(type, items))
-    if kinds and all(issubclass(kind, Integral) and kind is not bool for kind in kinds):
-        return pd.Index(items)
-    return pd.Index(np.fromiter(items, object, len(items)), dtype=object, tupleize_cols=False)
-
-
-def make_labels(labels: Iterable[Hashable] | None, count: int, name: str) -> pd.Index:
-    """`count` distinct labels; 0, 1, 2, ... by default."""
+def make_labels(labels: Iterable[Hashable] | None, count: int | None, name: str) -> pd.Index:
+    """Distinct labels, `count` of them if that is known; 0, 1, 2, ... by default."""
     if labels is None:
-        return pd.RangeIndex(count)
+        return pd.RangeIndex(count or 0)
     try:
         index = as_index(labels)
         unique = index.is_unique
     except TypeError as cause:
         raise ModelError(f"{name} must be a sequence of hashable labels: {cause}.") from None
-    if len(index) != count:
+    if count not in (None, len(index)):
         raise ModelError(f"{name} has {len(index)} labels, but the model has {count} {name}.")
     if not unique:
         raise ModelError(f"{name} lists {show(index[index.duplicated()][0])} twice.")
@@ -56,29 +45,52 @@ def as_variable(dims: Any, values: Any) -> xr.Variable:
     return xr.Variable(dims, np.asarray(values), fastpath=True)
 
 
-def show(label: Any) -> str:
-    """A label as it appears in a message."""
-    return repr(label.item() if isinstance(label, np.generic) else label)
+def coordinate_frame(labels: pd.Index, noun: str = "state", names: Any = None) -> pd.DataFrame:
+    """A row for each label, and a column for each part of it.
+
+    Among tuples of one length, a label that is no tuple, such as "done", has no coordinates.
+    """
+    items = labels.to_numpy()
+    width = _width(labels)
+    if not width or (names and len(names) == 1 != width):
+        return pd.DataFrame({names[0] if names else noun: _column(items)}).set_axis(labels)
+    blank = (np.nan,) * width
+    rows = [item if isinstance(item, tuple) else blank for item in items]
+    names = names or _fields(labels) or [f"{noun}_{part}" for part in range(width)]
+    columns = (_column(np.fromiter(column, object)) for column in zip(*rows, strict=True))
+    return pd.DataFrame(dict(zip(names, columns, strict=True))).set_axis(labels)
 
 
-def align(data: Any, name: str, states: pd.Index | None, actions: pd.Index | None) -> Any:
-    """An xarray or pandas object as an array by state, action and next state, in these orders."""
-    if isinstance(data, pd.Series | pd.DataFrame):
-        dims = ("state", "action")[: data.ndim]
-        axes = zip(dims, data.axes, strict=True)
-        coords = {dim: as_index(axis) for dim, axis in axes if not isinstance(axis, pd.RangeIndex)}
-        data = xr.DataArray(as_variable(dims, data.to_numpy()), coords)
-    if not isinstance(data, xr.DataArray):
-        return data
-    orders = {"state": states, "action": actions, "next_state": states}
-    for dim, labels in orders.items():
-        if labels is not None and dim in data.indexes:
-            if not data.indexes[dim].is_unique:
-                raise InputError(f"{name} lists some {dim} twice.")
-            if ((order := data.indexes[dim].get_indexer(labels)) < 0).any():
-                raise InputError(f"{name} has no {dim} {show(labels[order.argmin()])}.")
-            data = data.isel({dim: order})
-    return data.transpose(*(dim for dim in orders if dim in data.dims), ...).to_numpy()
+def coordinate_names(states: pd.Index, given: Any) -> tuple[str, ...] | None:
+    """The names given, checked, or else the fields of named tuples."""
+    if given is None:
+        return _fields(states)
+    names = tuple(given) if np.iterable(given) and not isinstance(given, str) else (given,)
+    width = _width(states) or 1
+    if not all(isinstance(name, str) for name in names) or {len(names), len({*names})} != {width}:
+        raise ModelError(
+            f"coordinates must be {width} different name{'s' * (width > 1)}, one for each part of "
+            f"a state such as {show(states[0])}, not {given!r}."
+        )
+    return names
+
+
+def _width(labels: pd.Index) -> int:
+    """The length that all the tuples among these labels have, or 0."""
+    items = labels.to_numpy() if labels.dtype == object else ()
+    lengths = {len(item) for item in items if isinstance(item, tuple)}
+    return lengths.pop() if len(lengths) == 1 else 0
+
+
+def _fields(labels: pd.Index) -> tuple[str, ...] | None:
+    kinds = set(map(type, labels.to_numpy())) if labels.dtype == object else ()
+    fields = {kind._fields for kind in kinds if hasattr(kind, "_fields")}
+    return fields.pop() if len(fields) == 1 and _width(labels) else None
+
+
+def _column(items: Any) -> pd.Series:
+    column = pd.Series(items, dtype=items.dtype)
+    return inferred if (inferred := column.infer_objects()).dtype.kind in "biuf" else column
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +101,11 @@ class Labels:
     actions: pd.Index
     state: Ints
     action: Ints
+    _: KW_ONLY
+    coordinate_names: tuple[str, ...] | None = None
+    """None if the user has named none."""
+    locate: Callable[[int, int], str] | None = None
+    """Where a draft's source has the pair of these positions, such as "first in line 4"."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -96,8 +113,9 @@ class Labels:
 
     def place(self, pair: int | np.integer) -> str:
         """A pair, for a message: "state 'worn', action 'run'"."""
-        state, action = self.states[self.state[pair]], self.actions[self.action[pair]]
-        return f"state {show(state)}, action {show(action)}"
+        state, action = self.state[pair], self.action[pair]
+        where = f" ({self.locate(state, action)})" if self.locate else ""
+        return f"state {show(self.states[state])}, action {show(self.actions[action])}{where}"
 
     def name_states(self, states: Ints) -> str:
         """Some states, for a message: "states 1, 2 and 40 more"."""
@@ -125,9 +143,42 @@ class Labels:
         """The action labels of these pairs."""
         return self.actions.to_numpy()[self.action[pairs]]
 
-    def align(self, data: Any, name: str) -> Any:
-        """Put an xarray or pandas object in the model's order. Anything else passes through."""
-        return align(data, name, self.states, self.actions)
+    @cached_property
+    def coordinates(self) -> pd.DataFrame:
+        return coordinate_frame(self.states, "state", self.coordinate_names)
+
+    def align(
+        self, data: Any, name: str, dims: Iterable[str] = ("state", "action"), fill: Any = None
+    ) -> Any:
+        """Put pandas, xarray and mappings in the model's order. Anything else passes through.
+
+        Axes beyond `dims` are left alone. What is missing is refused, unless there is a `fill`.
+        """
+        orders = {dim: self.actions if dim == "action" else self.states for dim in dims}
+        unnamed = (f"state_{part}" for part in range(_width(self.states[:MAX_NAMED])))
+        return align(data, name, orders, fill, self.coordinate_names or unnamed)
+
+    def call(self, function: Callable[[Any], Any], needed: Mask) -> Any:
+        """(S,) objects: a function of each state that is `needed`, and None for the rest."""
+        states = self.states[needed].tolist()
+        if self.coordinate_names:  # so that `state.stock` works, however the model was made
+            named = namedtuple("State", self.coordinate_names, rename=True)  # type: ignore[misc]
+            states = [named(*state) if type(state) is tuple else state for state in states]
+        answers = np.full(len(needed), None)
+        answers[needed] = np.fromiter(map(function, states), object)
+        return answers
+
+    def state_vector(self, data: Any, name: str, needed: Mask | None = None) -> Floats:
+        """(S,) numbers, or a function of the state, as a new vector: finite if `needed`, else 0."""
+        needed = np.ones(len(self.states), dtype=bool) if needed is None else needed
+        data = self.call(data, needed) if callable(data) else data
+        values = dense(as_floats(self.align(data, name, ["state"], np.nan), name))
+        if values.shape != needed.shape:
+            raise InputError(f"{name} must have shape {needed.shape}, not {values.shape}.")
+        if (wrong := needed & ~(np.abs(values) <= MAX_VALUE)).any():
+            states = self.name_states(np.flatnonzero(wrong))
+            raise InputError(f"{name} has no finite number for {states}.")
+        return np.where(needed, values, 0.0)
 
     def pair_vector(self, data: Any, name: str, needed: Mask | None = None) -> Floats:
         """An (S, A) table or (n,) vector as a new (n,) vector: finite where `needed`, else 0."""
@@ -155,22 +206,25 @@ class Labels:
 
     def find_pairs(self, choices: Any, name: str, needed: Mask) -> Ints:
         """(S,) the pair for each state's action label. Any will do where it is not `needed`."""
-        if isinstance(choices, Mapping):
-            self.find_states(choices, name)
-            choices = [choices.get(state) for state in self.states]
         wanted = as_index(choices)
         if len(wanted) != len(self.states):
             raise InputError(f"{name} has {len(wanted)} actions for {len(self.states)} states.")
-        action = self.actions.get_indexer(wanted)
-        if wanted.dtype.kind == "i" and not any(isinstance(one, Real) for one in self.actions):
+        try:
+            action = self.actions.get_indexer(wanted)
+        except TypeError as cause:
+            raise InputError(f"{name} must give one action for each state: {cause}.") from None
+        taken = as_index(wanted[needed])
+        if taken.dtype.kind == "i" and not any(isinstance(one, Real) for one in self.actions):
             # Where no label is a number, a number can only be a position, as from an argmax.
-            action = np.where(wanted < len(self.actions), wanted, -1)
+            action[needed] = np.where(taken < len(self.actions), taken, -1)
         first = np.arange(len(self.states)) * len(self.actions)
         keys = self.state * len(self.actions) + self.action
         pairs = keys.searchsorted(first + action).clip(max=len(keys) - 1)
         found = (action >= 0) & (keys[pairs] == first + action)
         if (wrong := needed & ~found).any():
             state = wrong.argmax()
+            if pd.isna(wanted[state]) is True:
+                raise InputError(f"{name} has no action for state {show(self.states[state])}.")
             raise InputError(
                 f"{name} takes action {show(wanted[state])} in state {show(self.states[state])}, "
                 "where it is not a feasible action."

@@ -15,12 +15,13 @@ from rpi_opt.mdps.checked import CheckedModel
 from rpi_opt.mdps.draft import check_discount
 from rpi_opt.mdps.graph import endless_states
 from rpi_opt.mdps.sources import arrays, functions, libraries
+from rpi_opt.mdps.sources.names import Names
 from rpi_opt.mdps.sources.tables import build as tables
 
 if TYPE_CHECKING:
     import gymnasium
 
-Names = Iterable[Hashable] | None
+Listed = Iterable[Hashable] | None
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -39,11 +40,15 @@ class FiniteMDP(CheckedModel):
     feasible : (S, A) booleans, optional
         The actions allowed in each state. The data of other pairs are ignored.
     states, actions : sequences of hashable labels, optional
-    terminal : state labels or (S,) booleans, optional
-        States where the episode is over. Their value is 0, and their own data are ignored.
+        Data from pandas or xarray are matched to them by label.
+    terminal : state labels, (S,) booleans, or a mapping from states to values, optional
+        States where the episode is over. It is worth 0 to be there, or what the mapping says.
+        Without a value, their rewards must be 0 or the one that every step pays.
     initial : a state, a mapping from states to probabilities, or (S,) array, optional
         Where episodes start, which weights reported returns. Uniform over the states that are
         not terminal by default.
+    coordinates : sequence of str, optional
+        A name for each part of a tuple state. Named tuples bring their own.
 
     Examples
     --------
@@ -60,12 +65,14 @@ class FiniteMDP(CheckedModel):
         *,
         costs: Any = None,
         feasible: Any = None,
-        states: Names = None,
-        actions: Names = None,
+        states: Listed = None,
+        actions: Listed = None,
         terminal: Any = None,
         initial: Any = None,
+        coordinates: Any = None,
     ) -> None:
-        draft = arrays.from_arrays(transitions, rewards, costs, feasible, states, actions)
+        paid, names = arrays.given_rewards(rewards, costs), Names.of(states, actions, coordinates)
+        draft = arrays.from_arrays(transitions, *paid, feasible, names)
         vars(self).update(
             vars(self.from_draft(draft, discount, terminal=terminal, initial=initial))
         )
@@ -80,10 +87,11 @@ class FiniteMDP(CheckedModel):
         discount: float | None = None,
         *,
         costs: Any = None,
-        states: Names = None,
-        actions: Names = None,
+        states: Listed = None,
+        actions: Listed = None,
         terminal: Any = None,
         initial: Any = None,
+        coordinates: Any = None,
     ) -> FiniteMDP:
         """A model from its n feasible pairs, in any order.
 
@@ -92,8 +100,8 @@ class FiniteMDP(CheckedModel):
         >>> FiniteMDP.from_pairs([0, 0, 1], [0, 1, 0], [[1, 0], [0, 1], [0, 1]], [5, 9, -1], 0.9)
         FiniteMDP(2 states, 2 actions, 3 pairs, rewards, discount 0.9)
         """
-        data = state_indices, action_indices, transitions, rewards, costs
-        draft = arrays.from_pairs(*data, states, actions)
+        paid, names = arrays.given_rewards(rewards, costs), Names.of(states, actions, coordinates)
+        draft = arrays.from_pairs(state_indices, action_indices, transitions, *paid, names)
         return cls.from_draft(draft, discount, terminal=terminal, initial=initial)
 
     @classmethod
@@ -106,10 +114,11 @@ class FiniteMDP(CheckedModel):
         *,
         costs: Any = None,
         feasible: Any = None,
-        states: Names = None,
-        actions: Names = None,
+        states: Listed = None,
+        actions: Listed = None,
         terminal: Any = None,
         initial: Any = None,
+        coordinates: Any = None,
     ) -> FiniteMDP:
         """A model whose actions lead for certain to one of K points, from which chance moves.
 
@@ -119,8 +128,8 @@ class FiniteMDP(CheckedModel):
         >>> FiniteMDP.from_post_decision([[0, 1], [1, 1]], [[1, 0], [0.5, 0.5]], [0, 1], 0.9)
         FiniteMDP(2 states, 2 actions, 4 pairs, rewards, discount 0.9)
         """
-        data = post_state, transitions, rewards, costs, feasible
-        draft = arrays.from_post_decision(*data, states, actions)
+        paid, names = arrays.given_rewards(rewards, costs), Names.of(states, actions, coordinates)
+        draft = arrays.from_post_decision(post_state, transitions, *paid, feasible, names)
         return cls.from_draft(draft, discount, terminal=terminal, initial=initial)
 
     @classmethod
@@ -139,6 +148,7 @@ class FiniteMDP(CheckedModel):
         actions: Any = None,
         terminal: Any = None,
         initial: Any = None,
+        coordinates: Any = None,
     ) -> FiniteMDP:
         """A model from equally long arrays with one entry for each outcome, in any order.
 
@@ -147,8 +157,10 @@ class FiniteMDP(CheckedModel):
         >>> FiniteMDP.from_outcomes([0, 0], [0, 0], [0, 0], [0.5, 0.5], [1, 0], 1, ends=[0, 1])
         FiniteMDP(1 states, 1 actions, 1 pairs, rewards, discount 1)
         """
-        data = state_indices, action_indices, next_state_indices, probabilities, rewards, costs
-        draft = arrays.from_columns(*data, ends, states, actions)
+        paid, names = arrays.given_rewards(rewards, costs), Names.of(states, actions, coordinates)
+        columns = {"state_indices": state_indices, "action_indices": action_indices}
+        columns |= {"next_state_indices": next_state_indices, "probabilities": probabilities}
+        draft = arrays.from_columns(columns | {"ends": ends}, *paid, names)
         return cls.from_draft(draft, discount, terminal=terminal, initial=initial)
 
     @classmethod
@@ -161,6 +173,8 @@ class FiniteMDP(CheckedModel):
         *,
         minimise: bool = False,
         terminal: Any = None,
+        initial: Any = None,
+        coordinates: Any = None,
         max_states: int = functions.MAX_STATES,
     ) -> FiniteMDP:
         """The model of every state that can be reached from `start`. States are any hashables.
@@ -187,7 +201,7 @@ class FiniteMDP(CheckedModel):
         """
         check_discount(discount)
         draft = functions.explore(start, actions, step, terminal, bool(minimise), max_states)
-        return cls.from_draft(draft, discount)
+        return cls.from_draft(draft, discount, initial=initial, coordinates=coordinates)
 
     @classmethod
     def from_table(
@@ -224,10 +238,10 @@ class FiniteMDP(CheckedModel):
         >>> FiniteMDP.from_toolbox([np.eye(3), np.eye(3)[::-1]], [0, 1, 2], discount=0.9)
         FiniteMDP(3 states, 2 actions, 6 pairs, rewards, discount 0.9)
         """
-        paid = "rewards" if options.get("costs") is None else "costs"
-        options["rewards"] = rewards
-        transitions, options[paid] = libraries.from_toolbox(transitions, options[paid])
-        return cls(transitions, discount=discount, **options)
+        paid = arrays.given_rewards(rewards, options.pop("costs", None))
+        names = Names.of(*(options.pop(key, None) for key in ("states", "actions", "coordinates")))
+        draft = libraries.from_toolbox(transitions, *paid, options.pop("feasible", None), names)
+        return cls.from_draft(draft, discount, **options)
 
     @classmethod
     def from_quantecon(cls, ddp: Any, discount: float | None = None, **options: Any) -> FiniteMDP:
@@ -239,8 +253,8 @@ class FiniteMDP(CheckedModel):
         >>> FiniteMDP.from_quantecon(DiscreteDP([[1, -np.inf]], [[[1], [1]]], 0.9))
         FiniteMDP(1 states, 2 actions, 1 pairs, rewards, discount 0.9)
         """
-        names = options.pop("states", None), options.pop("actions", None)
-        return cls.from_draft(libraries.from_quantecon(ddp, *names), discount, **options)
+        names = Names.of(*(options.pop(key, None) for key in ("states", "actions", "coordinates")))
+        return cls.from_draft(libraries.from_quantecon(ddp, names), discount, **options)
 
     @classmethod
     def from_gymnasium(cls, env: Any, discount: float) -> FiniteMDP:
@@ -283,7 +297,7 @@ class FiniteMDP(CheckedModel):
         """Apply a policy's Bellman operator to (S, A) `q_values`, or without one the optimal."""
         chosen = None if policy is None else self.read_policy(policy)
         updated = self.pairs.bellman(self.read_q_values(q_values), chosen)
-        return self.labels.over_pairs(self.signed(updated), "q_values")
+        return self.labels.over_pairs(self.user_q_values(updated), "q_values")
 
     def greedy(self, q_values: Any) -> xr.DataArray:
         """(S,) the first best action in each state, by its label."""
@@ -293,12 +307,12 @@ class FiniteMDP(CheckedModel):
     def evaluate(self, policy: Any) -> xr.DataArray:
         """(S,) the exact value of a policy.
 
-        `policy` is (S,) action labels, a mapping from states to actions, or (S, A) probabilities.
-        If no action's label is a number, positions in `actions` will do too.
+        `policy` is (S,) action labels, a mapping from states to actions, a function of the state,
+        or (S, A) probabilities. If no action's label is a number, positions in `actions` will do.
         """
         model, chosen = self.pairs, self.read_policy(policy)
         if model.discount < 1:
-            return self.labels.over_states(self.signed(model.evaluate(chosen)), "values")
+            return self.labels.over_states(self.user_values(model.evaluate(chosen)), "values")
         endless = endless_states(model, chosen)
         paying = endless & (model.average(np.abs(model.rewards), chosen) > 0)
         if paying.any():
@@ -309,7 +323,7 @@ class FiniteMDP(CheckedModel):
         chain = sparse.diags_array(1.0 - endless) @ model.chain(chosen)
         solver = replace(model.solver(), stochastic=False)
         values = solver.solve(chain, model.average(model.rewards, chosen))
-        return self.labels.over_states(self.signed(values), "values")
+        return self.labels.over_states(self.user_values(values), "values")
 
     def __repr__(self) -> str:
         return (

@@ -119,7 +119,7 @@ def test_minus_infinity_bars_an_action_whatever_its_row_holds():
 def test_a_terminal_state_is_worth_nothing_and_needs_no_data():
     absorbing = Arrays(changed(P, 3, [0, 0, 0, 1]), changed(R, 3, 0), 0.9)
     for terminal in ["d"], "d", [False, False, False, True]:
-        mdp = ro.FiniteMDP(changed(P, 3, 0), R, 0.9, terminal=terminal, **NAMES)
+        mdp = ro.FiniteMDP(changed(P, 3, 0), changed(R, 3, 0), 0.9, terminal=terminal, **NAMES)
         assert_allclose(ro.solve(mdp).values, absorbing.optimum(), atol=1e-12)
 
 

@@ -7,46 +7,68 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy import sparse
 
 from rpi_opt.arrays import Floats, Ints, Mask, Matrix, as_floats, dense
 from rpi_opt.errors import ModelError
-from rpi_opt.mdps.draft import NEGATIVE_NOISE, Draft
-from rpi_opt.mdps.labels import Labels, align, as_index, make_labels, show
+from rpi_opt.mdps.draft import MAX_SUM_ERROR, NEGATIVE_NOISE, Draft
+from rpi_opt.mdps.labels import Labels
 from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.matching import own_labels, show
 from rpi_opt.mdps.outcomes import Outcomes
+from rpi_opt.mdps.sources.names import DIMS, Names, table_labels
 
 TOOLBOX_HINT = "For one (S, S) matrix per action, use FiniteMDP.from_toolbox."
 
 
-def signed_rewards(rewards: Any, costs: Any) -> Matrix:
-    """Whichever of the two was given, as rewards."""
+def given_rewards(rewards: Any, costs: Any) -> tuple[Any, str]:
+    """Whichever of the two was given, and its name."""
     if (rewards is None) == (costs is None):
         raise ModelError("Give either rewards or costs, and not both.")
-    if costs is None:
-        return as_floats(rewards, "rewards", ModelError)
-    return -as_floats(costs, "costs", ModelError)
+    return (rewards, "rewards") if costs is None else (costs, "costs")
 
 
-def by_label(states: Any, actions: Any, **tables: Any) -> list[Any]:
-    """The labels, and then the tables: matched to them by name if they are xarray or pandas."""
-    names = [as_index(given) if np.iterable(given) else given for given in (states, actions)]
-    orders = [given if isinstance(given, pd.Index) else None for given in names]
-    return [*names, *(align(table, name, *orders) for name, table in tables.items())]
+def _signed(paid: Any, kind: str) -> Matrix:
+    amounts = as_floats(paid, kind, ModelError)
+    return -amounts if kind == "costs" else amounts
 
 
-def from_arrays(transitions: Any, rewards: Any, costs: Any, feasible: Any, *given: Any) -> Draft:
+def refuse_matlab_layout(transitions: Any) -> None:
+    """Name the cause if an array has its next states on the second of three axes."""
+    if getattr(transitions, "ndim", 0) != 3 or transitions.shape[0] != transitions.shape[1]:
+        return
+
+    def sums_to_one(axis: int) -> bool:
+        sums = np.asarray(as_floats(transitions, "transitions", ModelError).sum(axis))
+        return bool(np.allclose(sums[sums != 0], 1, atol=MAX_SUM_ERROR))
+
+    if transitions.shape[1] != transitions.shape[2] or (not sums_to_one(2) and sums_to_one(1)):
+        raise ModelError(
+            f"transitions, of shape {transitions.shape}, has the next states on its second axis, "
+            "as in MATLAB's (S, S, A). If that is its layout, give transitions.transpose(0, 2, 1) "
+            "to FiniteMDP itself, or the .mat file to read_mdp."
+        )
+
+
+def _dims(table: Any, flat: bool) -> tuple[str, ...]:
+    """What the axes of a table run over, if it may be (S * A, S)."""
+    rows = getattr(table, "index", None)
+    if not flat or getattr(table, "ndim", 0) != 2 or "action" in getattr(rows, "names", ()):
+        return DIMS
+    if table.shape[0] == table.shape[1]:
+        return "state", "next_state"
+    return DIMS if isinstance(rows, pd.MultiIndex) else ("row", "next_state")
+
+
+def from_arrays(transitions: Any, paid: Any, kind: str, feasible: Any, names: Names) -> Draft:
     """(S, A, S) transitions, or (S * A, S) with row s * A + a."""
-    *names, rewards, costs, feasible = by_label(
-        *given, rewards=rewards, costs=costs, feasible=feasible
-    )
-    if isinstance(transitions, xr.DataArray) and transitions.ndim == 3:
-        transitions = by_label(*names, transitions=transitions)[-1]
-    rewards = signed_rewards(rewards, costs)
+    dims = _dims(transitions, flat=True)
+    names = names.adopt(own_labels(transitions, dims), [table_labels(paid), table_labels(feasible)])
+    transitions = names.align(transitions, "transitions", dims, fill=0.0)
     if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
         raise ModelError(f"transitions is a list of sparse matrices. {TOOLBOX_HINT}")
     matrix = as_floats(transitions, "transitions", ModelError)
+    refuse_matlab_layout(matrix)
     shape = matrix.shape
     if len(shape) == 3 and shape[0] == shape[2]:
         matrix = matrix.reshape(shape[0] * shape[1], shape[2])
@@ -56,45 +78,47 @@ def from_arrays(transitions: Any, rewards: Any, costs: Any, feasible: Any, *give
             + (TOOLBOX_HINT if len(shape) == 3 and shape[1] == shape[2] else "")
         )
     n_states = matrix.shape[1]
-    labels, cells = _grid(n_states, matrix.shape[0] // max(n_states, 1), feasible, *names)
+    labels, cells = _grid(n_states, matrix.shape[0] // max(n_states, 1), feasible, names)
+    flat = getattr(paid, "shape", None) == matrix.shape != labels.shape
+    rewards = _signed(names.align(paid, kind, _dims(paid, flat)), kind)
     if rewards.shape in {(*labels.shape, n_states), matrix.shape} - {labels.shape}:
         draft = _with_outcome_rewards(labels, matrix[cells], rewards.reshape(matrix.shape)[cells])
     else:
         draft = Draft(labels, _table_rewards(rewards, labels, cells), matrix, cells)
-    return replace(draft, minimise=costs is not None)
+    return replace(draft, minimise=kind == "costs")
 
 
 def from_post_decision(
-    post_state: Any, transitions: Any, rewards: Any, costs: Any, feasible: Any, *given: Any
+    post_state: Any, transitions: Any, paid: Any, kind: str, feasible: Any, names: Names
 ) -> Draft:
     """(S, A) post-decision states, and (K, S) transitions from them."""
-    *names, rewards, costs, feasible, post_state = by_label(
-        *given, rewards=rewards, costs=costs, feasible=feasible, post_state=post_state
-    )
-    rewards = signed_rewards(rewards, costs)
-    post, matrix = _integers(post_state, "post_state"), _matrix(transitions)
+    post = _integers(names.align(post_state, "post_state"), "post_state")
+    matrix = _matrix(names.align(transitions, "transitions", ("row", "next_state"), fill=0.0))
+    rewards = _signed(names.align(paid, kind), kind)
     if post.ndim != 2 or len(post) != matrix.shape[1]:
         raise ModelError(
             f"post_state must have shape (S, A) and transitions (K, S), not {post.shape} and "
             f"{matrix.shape}."
         )
-    labels, cells = _grid(post.shape[0], post.shape[1], feasible, *names)
-    paid, index = _table_rewards(rewards, labels, cells), post.ravel()[cells]
-    if (outside := ((index < 0) | (index >= matrix.shape[0])) & (paid != -np.inf)).any():
+    labels, cells = _grid(post.shape[0], post.shape[1], feasible, names)
+    rewards, index = _table_rewards(rewards, labels, cells), post.ravel()[cells]
+    if (outside := ((index < 0) | (index >= matrix.shape[0])) & (rewards != -np.inf)).any():
         pair = outside.argmax()
         raise ModelError(
             f"post_state is {index[pair]} at {labels.place(pair)}, but transitions has rows 0 to "
             f"{matrix.shape[0] - 1}."
         )
-    return Draft(labels, paid, matrix, index, shares_rows=True, minimise=costs is not None)
+    return Draft(labels, rewards, matrix, index, shares_rows=True, minimise=kind == "costs")
 
 
 def from_pairs(
-    state: Any, action: Any, transitions: Any, rewards: Any, costs: Any, *names: Any
+    state: Any, action: Any, transitions: Any, paid: Any, kind: str, names: Names
 ) -> Draft:
     """One row of (n, S) transitions for each listed pair."""
-    rewards, matrix = signed_rewards(rewards, costs), _matrix(transitions)
-    labels = _listed(state, action, matrix.shape[1], *names)
+    matrix = _matrix(names.align_rows(transitions, "transitions", state, fill=0.0))
+    rewards = _signed(names.align_rows(paid, kind, state), kind)
+    action = names.align_rows(action, "action_indices", state)
+    labels = _listed(state, action, matrix.shape[1], names)
     count = len(labels.state)
     if matrix.shape[0] != count or rewards.shape not in {(count,), matrix.shape}:
         raise ModelError(
@@ -102,26 +126,29 @@ def from_pairs(
             f"costs ({count},) or ({count}, S), not {matrix.shape} and {rewards.shape}."
         )
     if rewards.ndim == 2:
-        return replace(_with_outcome_rewards(labels, matrix, rewards), minimise=costs is not None)
-    return Draft(labels, dense(rewards), matrix, minimise=costs is not None)
+        return replace(_with_outcome_rewards(labels, matrix, rewards), minimise=kind == "costs")
+    return Draft(labels, dense(rewards), matrix, minimise=kind == "costs")
 
 
-def from_columns(*columns: Any) -> Draft:
-    """`from_outcomes`, with the costs after the rewards."""
-    *moves, rewards, costs, ends, states, actions = columns
-    draft = from_outcomes(*moves, signed_rewards(rewards, costs), ends, states, actions)
-    return replace(draft, minimise=costs is not None)
+def from_columns(columns: dict[str, Any], paid: Any, kind: str, names: Names) -> Draft:
+    """`from_outcomes` for a user's own columns, by their names, which may have an index."""
+    first = columns["state_indices"]
+    *moves, ends = (names.align_rows(data, name, first) for name, data in columns.items())
+    rewards = _signed(names.align_rows(paid, kind, first), kind)
+    draft = from_outcomes(*moves, rewards, ends, names.states, names.actions, names.coordinates)
+    return replace(draft, minimise=kind == "costs")
 
 
 def from_outcomes(
-    state: Any, action: Any, next_state: Any, chance: Any, rewards: Floats, ends: Any, *names: Any
+    state: Any, action: Any, next_state: Any, chance: Any, rewards: Floats, ends: Any, *given: Any
 ) -> Draft:
     """One entry for each outcome of each pair, in any order."""
     successor = _integers(next_state, "next_state_indices")
     chance = as_floats(chance, "probabilities", ModelError)
     ends = np.zeros(successor.shape, bool) if ends is None else np.asarray(ends, dtype=bool)
     seen = max(successor.max(initial=-1), _integers(state, "state_indices").max(initial=-1)) + 1
-    rows = _listed(state, action, seen if names[0] is None else len(names[0]), *names)
+    names = Names(*given)
+    rows = _listed(state, action, seen if names.states is None else len(names.states), names)
     if {array.shape for array in (successor, chance, rewards, ends)} != {rows.state.shape}:
         raise ModelError("Every array of outcomes must be one-dimensional, and of one length.")
     if (outside := (successor < 0) | (successor >= len(rows.states))).any():
@@ -187,14 +214,13 @@ def _integers(data: Any, name: str) -> Ints:
     return values.astype(np.int64)
 
 
-def _grid(
-    n_states: int, n_actions: int, feasible: Any, states: Any, actions: Any
-) -> tuple[Labels, Ints]:
+def _grid(n_states: int, n_actions: int, feasible: Any, names: Names) -> tuple[Labels, Ints]:
     """The feasible pairs of an (S, A) table, and their flat positions in it."""
     if feasible is None:
         check_size(n_states * n_actions)
         cells = np.arange(n_states * n_actions)
     else:
+        feasible = names.align(feasible, "feasible", fill=0.0)
         mask: Mask = dense(as_floats(feasible, "feasible", ModelError))
         if mask.shape != (n_states, n_actions) or not np.isin(mask, (0, 1)).all():
             raise ModelError(
@@ -202,18 +228,17 @@ def _grid(
                 f"{mask.shape}."
             )
         cells = np.flatnonzero(mask)
-    names = make_labels(states, n_states, "states"), make_labels(actions, n_actions, "actions")
-    return Labels(*names, *np.divmod(cells, max(n_actions, 1))), cells
+    return names.labels(n_states, n_actions, *np.divmod(cells, max(n_actions, 1))), cells
 
 
-def _listed(state: Any, action: Any, n_states: int, states: Any, actions: Any) -> Labels:
+def _listed(state: Any, action: Any, n_states: int, names: Names) -> Labels:
     state, action = _integers(state, "state_indices"), _integers(action, "action_indices")
     if state.ndim != 1 or state.shape != action.shape:
         raise ModelError(
             "state_indices and action_indices must be one-dimensional and of one length, not "
             f"{state.shape} and {action.shape}."
         )
-    n_actions = int(action.max(initial=-1)) + 1 if actions is None else len(actions)
+    n_actions = int(action.max(initial=-1)) + 1 if names.actions is None else len(names.actions)
     check_size(int(max(n_states, n_actions)), what="Numbered this way, the model")
     for name, indices, count in ("state", state, n_states), ("action", action, n_actions):
         if (outside := (indices < 0) | (indices >= count)).any():
@@ -222,8 +247,7 @@ def _listed(state: Any, action: Any, n_states: int, states: Any, actions: Any) -
                 f"Entry {row} (state {state[row]}, action {action[row]}) is out of range: the "
                 f"model has {name}s 0 to {count - 1}."
             )
-    names = make_labels(states, n_states, "states"), make_labels(actions, n_actions, "actions")
-    return Labels(*names, state, action)
+    return names.labels(n_states, n_actions, state, action)
 
 
 def _table_rewards(rewards: Matrix, labels: Labels, cells: Ints) -> Floats:

@@ -9,12 +9,13 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rpi_opt.arrays import check_count
 from rpi_opt.errors import ModelError
 from rpi_opt.mdps.draft import NEGATIVE_NOISE, Draft
-from rpi_opt.mdps.labels import show
 from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.matching import show
 from rpi_opt.mdps.sources import arrays
 from rpi_opt.mdps.sources.libraries import in_order
 
@@ -91,6 +92,7 @@ class Dynamics:
 
 def explore(start: Any, actions: Any, step: Any, terminal: Any, costs: bool, limit: int) -> Draft:
     """A draft of everything that `start` leads to."""
+    start = start.to_dict() if isinstance(start, pd.Series) and start.dtype == float else start
     if not (starts := _states(start, "start")):
         raise ModelError("start must hold at least one state.")
     initial = dict(start) if isinstance(start, Mapping) else dict.fromkeys(starts, 1 / len(starts))
@@ -99,6 +101,7 @@ def explore(start: Any, actions: Any, step: Any, terminal: Any, costs: bool, lim
         raise ModelError(f"step must be a function of the state and the action, not {step!r}.")
     if not callable(actions):
         actions = _always(_listed(actions, "actions"))
+    values = terminal if isinstance(terminal, Mapping) else {}
     if not callable(terminal):
         terminal = _states([] if terminal is None else terminal, "terminal").__contains__
     dynamics = Dynamics(actions, step, terminal, np.inf if costs else -np.inf, limit)
@@ -117,7 +120,7 @@ def explore(start: Any, actions: Any, step: Any, terminal: Any, costs: bool, lim
             outcomes = dynamics.outcomes(state, action)
             for chance, successor, paid, ends in outcomes:
                 found = numbers.get(successor)
-                if ends:
+                if ends and not (values and successor in values):
                     ending.append(len(chances))
                     found = number if found is None else found
                 elif found is None:
@@ -144,7 +147,9 @@ def explore(start: Any, actions: Any, step: Any, terminal: Any, costs: bool, lim
     indices = rank[owner].repeat(sizes), action_rank[column_of].repeat(sizes), rank[successors]
     rewards = 0.0 - np.asarray(pays) if costs else np.asarray(pays)
     draft = arrays.from_outcomes(*indices, chances, rewards, flags, labels, names)
-    return replace(draft, minimise=costs, initial=initial).with_terminal(ended)
+    return replace(draft, minimise=costs, initial=initial).with_terminal(
+        {state: values[state] for state in ended} if values else ended
+    )
 
 
 def _scout(dynamics: Dynamics, known: list[Hashable]) -> None:

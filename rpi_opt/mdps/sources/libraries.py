@@ -13,8 +13,11 @@ from scipy import sparse
 from rpi_opt.arrays import Ints, Mask, Matrix, as_floats
 from rpi_opt.errors import InputError, ModelError
 from rpi_opt.mdps.draft import Draft
-from rpi_opt.mdps.labels import as_index
+from rpi_opt.mdps.matching import as_index, own_labels
 from rpi_opt.mdps.sources import arrays
+from rpi_opt.mdps.sources.names import Names, table_labels
+
+ACTION_FIRST = ("action", "state", "next_state")
 
 
 def in_order(codes: Ints, labels: Any) -> tuple[Ints, pd.Index]:
@@ -39,32 +42,49 @@ def resting_states(draft: Draft) -> Mask:
     return (np.bincount(state, rests, count) > 0) & (np.bincount(state, ~rests, count) == 0)
 
 
-def from_toolbox(transitions: Any, rewards: Any) -> tuple[Matrix, Matrix]:
-    """The toolbox's arrays, which put the action first, in the constructor's layout."""
-    matrices = _per_action(transitions, "transitions")
+def from_toolbox(transitions: Any, paid: Any, kind: str, feasible: Any, names: Names) -> Draft:
+    """The toolbox's arrays, which put the action first."""
+    if isinstance(transitions, np.ndarray):
+        arrays.refuse_matlab_layout(transitions)
+    per_action = np.ndim(_first(paid)) == 2 or getattr(paid, "ndim", 0) == 3
+    others = [_toolbox_labels(paid) if per_action else table_labels(paid), table_labels(feasible)]
+    names = names.adopt(_toolbox_labels(transitions), others)
+    matrices = _per_action(transitions, "transitions", names, fill=0.0)
     n_states, n_actions = matrices[0].shape[0] if matrices[0].ndim else 0, len(matrices)
     stacked = _interleave(matrices, n_states, "transitions")
-    per_action = isinstance(rewards, list | tuple) or getattr(rewards, "dtype", None) == np.object_
-    if (per_action and len(rewards) and np.ndim(rewards[0]) == 2) or np.ndim(rewards) == 3:
-        paid = _per_action(rewards, "rewards")
-        if len(paid) != n_actions:
+    if per_action:
+        if len(paid := _per_action(paid, kind, names)) != n_actions:
             raise ModelError(f"There are {len(paid)} reward matrices for {n_actions} actions.")
-        return stacked, _interleave(paid, n_states, "rewards")
-    table = as_floats(rewards, "rewards", ModelError)
+        return arrays.from_arrays(stacked, _interleave(paid, n_states, kind), kind, feasible, names)
+    table = as_floats(names.align(paid, kind), kind, ModelError)
     if table.shape not in {(n_states, n_actions), (n_states,)}:
         raise ModelError(
             f"For {n_actions} actions and {n_states} states, the rewards or costs must have shape "
             f"{(n_states, n_actions)}, ({n_states},) or {(n_actions, n_states, n_states)}, not "
             f"{table.shape}."
         )
-    return stacked, table
+    return arrays.from_arrays(stacked, table, kind, feasible, names)
 
 
-def _per_action(data: Any, name: str) -> list[Matrix]:
+def _first(data: Any) -> Any:
+    """The first item of a list or a mapping."""
+    if isinstance(data, Mapping):
+        return next(iter(data.values()), None)
+    listed = isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim == 1)
+    return next(iter(data), None) if listed else None
+
+
+def _toolbox_labels(data: Any) -> dict[str, pd.Index]:
+    return own_labels(_first(data), ACTION_FIRST[1:]) | own_labels(data, ACTION_FIRST)
+
+
+def _per_action(data: Any, name: str, names: Names, fill: Any = None) -> list[Matrix]:
+    data = names.align(data, name, ACTION_FIRST)
     matrices = [] if sparse.issparse(data) or not np.iterable(data) else list(data)
     if not matrices:
         raise ModelError(f"{name} must hold one (S, S) matrix for each action.")
-    return [as_floats(matrix, name, ModelError) for matrix in matrices]
+    aligned = (names.align(matrix, name, ACTION_FIRST[1:], fill) for matrix in matrices)
+    return [as_floats(matrix, name, ModelError) for matrix in aligned]
 
 
 def _interleave(matrices: list[Matrix], n_states: int, name: str) -> Matrix:
@@ -80,14 +100,14 @@ def _interleave(matrices: list[Matrix], n_states: int, name: str) -> Matrix:
     return stacked[np.arange(stacked.shape[0]).reshape(len(matrices), -1).T.ravel()]
 
 
-def from_quantecon(ddp: Any, *names: Any) -> Draft:
+def from_quantecon(ddp: Any, names: Names) -> Draft:
     """The model of a DiscreteDP in either of its forms."""
     if not all(hasattr(ddp, name) for name in ("R", "Q", "beta")):
         raise InputError(f"Expected a quantecon.markov.DiscreteDP, not {type(ddp).__name__}.")
     if ddp.Q.ndim == 3:
-        draft = arrays.from_arrays(ddp.Q, ddp.R, None, None, *names)
+        draft = arrays.from_arrays(ddp.Q, ddp.R, "rewards", None, names)
     else:
-        draft = arrays.from_pairs(ddp.s_indices, ddp.a_indices, ddp.Q, ddp.R, None, *names)
+        draft = arrays.from_pairs(ddp.s_indices, ddp.a_indices, ddp.Q, ddp.R, "rewards", names)
     return replace(draft, discount=ddp.beta)
 
 
@@ -120,7 +140,7 @@ def from_gymnasium(env: Any) -> Draft:
             "P[state][action] must list (probability, next state, reward, terminated), with "
             f"states and actions as whole numbers: {cause}"
         ) from None
-    states = range(len(env.P))
+    states = pd.RangeIndex(len(env.P))
     draft = arrays.from_outcomes(state, action, successor, chance, reward, ends, states, None)
     initial = getattr(env, "initial_state_distrib", None)
     return replace(draft, terminal=resting_states(draft), initial=initial)
