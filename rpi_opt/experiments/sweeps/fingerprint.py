@@ -1,9 +1,9 @@
-"""A digest of everything that decides a run, so that a store never answers for another run.
+"""A digest of a run's function and settings, as they stand in memory.
 
 Data count by their contents. The user's own functions and classes count by their bytecode and by
 whatever they refer to, so an edited helper or global is noticed and an edited comment is not.
-Installed libraries, this one included, count by name and version. A pickle would not do: it holds
-only the name of a function, and its bytes depend on which objects happen to be shared.
+Installed libraries count by name and version, and files are left to `inputs`. A pickle would not
+do: it holds only the name of a function, and its bytes depend on which objects happen to be shared.
 """
 
 import copyreg
@@ -11,10 +11,10 @@ import dis
 import functools
 import hashlib
 import importlib.util
-import site
+import os
 import sys
-import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -23,41 +23,40 @@ import numpy as np
 from scipy import sparse
 
 from rpi_opt.errors import InputError
-
-_LIBRARY_FOLDERS = [
-    Path(str(folder)).resolve()
-    for folder in (
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        sysconfig.get_path("stdlib"),
-        Path(__file__).parents[1],
-    )
-]
-_PICKLE_PROTOCOL = 4
+from rpi_opt.experiments.sweeps.inputs import is_users_file, is_users_module
 
 
-def fingerprint(value: object) -> str:
-    """Return a digest of `value` that is the same in every process that builds it alike."""
-    return _digest(value, (), {}).hex()
+def fingerprint(value: object, files: set[str] | None = None) -> str:
+    """Return a digest of `value` that is the same in every process that builds it alike.
 
+    The files that its texts and paths name are added to `files`.
+    """
+    known: dict[int, tuple[Any, bytes]] = {}
+    named = set() if files is None else files
 
-def _digest(value: Any, ancestors: tuple[int, ...], known: dict[int, tuple[Any, bytes]]) -> bytes:
-    if id(value) in known:
-        return known[id(value)][1]
-    if id(value) in ancestors:
-        return b"cycle %d" % ancestors.index(id(value))
-    digest = hashlib.sha256(type(value).__qualname__.encode())
-    if type(value) in (type(None), bool, int, float, complex, str):
-        digest.update(ascii(value).encode())
-    elif type(value) in (bytes, bytearray):
-        digest.update(value)
-    else:
-        parts = [_digest(part, (*ancestors, id(value)), known) for part in _parts(value)]
-        digest.update(b"".join(sorted(parts) if type(value) in (set, frozenset) else parts))
-    if isinstance(value, FunctionType | type | ModuleType | np.ndarray):
-        # Many paths lead to these. Holding the value keeps its id from being used again.
-        known[id(value)] = (value, digest.digest())
-    return digest.digest()
+    def visit(value: Any, ancestors: tuple[int, ...]) -> bytes:
+        if id(value) in known:
+            return known[id(value)][1]
+        if id(value) in ancestors:
+            return b"cycle %d" % ancestors.index(id(value))
+        if (isinstance(value, Path) and not os.path.isdir(value)) or (
+            isinstance(value, str) and "." in value and os.path.isfile(value)
+        ):
+            named.add(str(value))
+        digest = hashlib.sha256(type(value).__qualname__.encode())
+        if type(value) in (type(None), bool, int, float, complex, str):
+            digest.update(ascii(value).encode())
+        elif type(value) in (bytes, bytearray):
+            digest.update(value)
+        else:
+            parts = [visit(part, (*ancestors, id(value))) for part in _parts(value)]
+            digest.update(b"".join(sorted(parts) if type(value) in (set, frozenset) else parts))
+        if isinstance(value, FunctionType | type | ModuleType | np.ndarray):
+            # Many paths lead to these. Holding the value keeps its id from being used again.
+            known[id(value)] = (value, digest.digest())
+        return digest.digest()
+
+    return visit(value, ()).hex()
 
 
 def _parts(value: Any) -> list[Any]:
@@ -73,12 +72,12 @@ def _parts(value: Any) -> list[Any]:
         # The matrix's own attributes include flags that are filled in as it is used.
         entries = value.tocoo()
         return [value.shape, entries.coords, entries.data]
-    if isinstance(value, Path):
-        return [str(value), value.read_bytes() if value.is_file() else None]
     if isinstance(value, CodeType):
-        return _code_parts(value)
+        steps = [(step.opname, step.argval) for step in dis.get_instructions(value)]
+        return [value.co_varnames, value.co_argcount, value.co_kwonlyargcount, steps]
     if isinstance(value, ModuleType):
-        return _module_parts(value.__name__)
+        is_own = is_users_module(value.__name__)
+        return [value.__name__, _public(vars(value))] if is_own else _library_name(value.__name__)
     if isinstance(value, FunctionType):
         return _function_parts(value)
     if isinstance(value, type):
@@ -86,65 +85,62 @@ def _parts(value: Any) -> list[Any]:
     return _instance_parts(value)
 
 
-@functools.cache
-def _is_library_file(file: str) -> bool:
-    return any(Path(file).resolve().is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
-
-
-def _is_library(module: str) -> bool:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return module != "__main__" and (file is None or _is_library_file(file))
-
-
-def _library_name(module: str, name: str) -> list[Any]:
+def _library_name(module: str, name: str = "") -> list[Any]:
     package = sys.modules.get(module.partition(".")[0])
     return [module, name, str(getattr(package, "__version__", ""))]
 
 
-def _module_parts(name: str) -> list[Any]:
-    if _is_library(name) or name == "__main__":
-        return _library_name(name, "")
-    return [name, {k: v for k, v in vars(sys.modules[name]).items() if not k.startswith("__")}]
+def _public(names: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in names.items() if not name.startswith("__")}
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     """The instructions of `code` and of the functions and comprehensions nested in it."""
     for instruction in dis.get_instructions(code):
-        yield instruction
+        if instruction.opname != "EXTENDED_ARG":
+            yield instruction
         if isinstance(instruction.argval, CodeType):
             yield from _instructions(instruction.argval)
 
 
-def _code_parts(code: CodeType) -> list[Any]:
-    steps = [(step.opname, step.argval) for step in dis.get_instructions(code)]
-    return [code.co_varnames, code.co_argcount, code.co_kwonlyargcount, steps]
-
-
 def _function_parts(function: FunctionType) -> list[Any]:
-    module = function.__module__ or "builtins"
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
-    if _is_library(module):
+    if not is_users_module(function.__module__):
         # A library's closure, such as a decorator's wrapper, may hold the user's settings.
-        made_for_user = "<locals>" in function.__qualname__
-        return [*_library_name(module, function.__qualname__), captured if made_for_user else []]
-    steps = list(_instructions(function.__code__))
-    names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    used = {name: function.__globals__[name] for name in sorted(names & set(function.__globals__))}
-    imported = [_own_module(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
-    defaults = (function.__defaults__, function.__kwdefaults__)
-    return [function.__qualname__, function.__code__, defaults, captured, used, imported]
+        held = captured if "<locals>" in function.__qualname__ else []
+        return [*_library_name(function.__module__, function.__qualname__), held]
+    steps, scope = list(_instructions(function.__code__)), function.__globals__
+    wanted = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    if wanted & {"globals", "eval", "exec"}:
+        wanted = set(_public(scope))
+    used = {name: scope[name] for name in sorted(wanted & scope.keys())}
+    imported = [
+        _own_module(step.argval, scope, steps[i - 1].argval, steps[i - 2].argval)
+        for i, step in enumerate(steps)
+        if step.opname == "IMPORT_NAME"
+    ]
+    # Asking whether a file exists raises no audit event, so any text here may name one.
+    asks = set(function.__code__.co_names) & {"exists", "isfile", "is_file"}
+    paths = [Path(text) for text in function.__code__.co_consts if asks and type(text) is str]
+    own = (function.__qualname__, function.__defaults__, function.__kwdefaults__, vars(function))
+    return [function.__code__, own, captured, used, imported, paths]
 
 
-def _own_module(name: str) -> ModuleType | None:
+def _own_module(name: str, scope: dict[str, Any], members: Any, level: int) -> ModuleType | None:
     """The user's module that a function imports in its body; None for a library, left unloaded."""
-    spec = importlib.util.find_spec(name.partition(".")[0]) if name else None
-    if spec is None or not spec.has_location or _is_library_file(str(spec.origin)):
-        return None
-    return importlib.import_module(name)
+    top = name.partition(".")[0]
+    with suppress(ImportError):  # the function may expect that, and otherwise its run will fail
+        if not level and top not in sys.modules and (spec := importlib.util.find_spec(top)):
+            places = spec.submodule_search_locations or [str(spec.origin)] * spec.has_location
+            if not any(map(is_users_file, places)):
+                return None
+        if level or is_users_module(top):
+            return __import__(name, scope, None, members, level)
+    return None
 
 
 def _class_parts(cls: type) -> list[Any]:
-    if _is_library(cls.__module__):
+    if not is_users_module(cls.__module__):
         return _library_name(cls.__module__, cls.__qualname__)
     members = {}
     for name, member in vars(cls).items():
@@ -157,9 +153,11 @@ def _class_parts(cls: type) -> list[Any]:
 
 
 def _instance_parts(value: Any) -> list[Any]:
+    if "py_func" in getattr(value, "__dict__", ()):
+        return [value.py_func]  # Numba pickles its functions with a random name
     reduce = copyreg.dispatch_table.get(type(value))
     try:
-        recipe = reduce(value) if reduce else value.__reduce_ex__(_PICKLE_PROTOCOL)
+        recipe = reduce(value) if reduce else value.__reduce_ex__(4)
     except TypeError as error:
         raise InputError(
             f"The run depends on a {type(value).__name__}, whose contents cannot be read "

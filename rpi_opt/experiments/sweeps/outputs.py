@@ -1,6 +1,7 @@
 """From what single runs return to the one Dataset of a sweep."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import xarray as xr
 
 from rpi_opt.errors import InputError
 from rpi_opt.experiments.sweeps.plan import Choices, Unit
+from rpi_opt.mdps.labels import as_index, as_variable, show
 
 OK, FAILED, NOT_RUN = "ok", "failed", "not run"
 
@@ -16,28 +18,49 @@ Record = dict[str, Any]
 """One seed's run: ``seconds``, and either ``output``, as from `plain_output`, or ``error``."""
 
 
-def plain_output(output: object, taken: tuple[str, ...]) -> dict[str, Any]:
+def plain_output(output: object, taken: tuple[str, ...]) -> list[Any]:
     """Check what one run returned, and give it in the form in which it is stored.
 
-    Fresh and stored runs pass through this same form, so resuming changes no number or type.
+    Each variable becomes its name, its title, whether it holds numbers, its flattened data, and
+    for each dimension the name and the labels, or the length if it has none.
     """
     if not isinstance(output, Mapping):
         raise InputError(
             "A run must return an xarray Dataset, or a dict of numbers, texts and DataArrays; "
             f"this one returned a {type(output).__name__}."
         )
-    dataset = output if isinstance(output, xr.Dataset) else xr.Dataset(output)
-    for name in (*dataset.variables, *dataset.dims):
+    if not isinstance(output, xr.Dataset):
+        output = xr.Dataset({name: _with_labels(value) for name, value in output.items()})
+    for name in (*output.data_vars, *output.dims):
         if name in taken:
             raise InputError(f"The run returned {name!r}, a name that the sweep itself uses.")
-    plain: dict[str, Any] = {"dims": dict(dataset.sizes), "coords": {}, "data_vars": {}}
-    for name, variable in dataset.variables.items():
-        data = variable.values.tolist()
-        if np.array(data).dtype.kind not in "biufU":
-            raise InputError(f"The run's {name!r} holds {variable.dtype}, not numbers or text.")
-        kind = "coords" if name in dataset.coords else "data_vars"
-        plain[kind][name] = {"dims": variable.dims, "data": data}
+    axes: dict[Any, Any] = dict(output.sizes)
+    for dim in axes.keys() & output.indexes.keys():
+        if not (index := output.indexes[dim]).is_unique:
+            raise InputError(f"The run's {dim!r} lists {show(index[index.duplicated()][0])} twice.")
+        axes[dim] = index.tolist()
+    plain = []
+    for name, array in output.data_vars.items():
+        kind, data = array.dtype.kind, array.values.ravel().tolist()
+        # An array of objects holds labels, such as the actions of a policy.
+        if kind not in "biufU" and not (
+            kind == "O" and (array.ndim or type(data[0]) in (str, tuple))
+        ):
+            raise InputError(f"The run's {name!r} holds {array.dtype}, not numbers or text.")
+        along = [(dim, axes[dim]) for dim in array.dims]
+        plain.append((name, array.attrs.get("long_name"), kind in "biuf", data, along))
     return plain
+
+
+def _with_labels(value: Any) -> Any:
+    """`value` for a Dataset, which would drop the index of a ``(dims, series)``."""
+    if (
+        isinstance(value, tuple)
+        and len(value) == 2
+        and isinstance(value[1], pd.Series | pd.DataFrame)
+    ):
+        value = xr.DataArray(value[1], dims=value[0])
+    return value.reset_coords(drop=True) if isinstance(value, xr.DataArray) else value
 
 
 def assemble(choices: Choices, units: list[Unit], done: dict[Unit, list[Record]]) -> xr.Dataset:
@@ -60,37 +83,44 @@ def assemble(choices: Choices, units: list[Unit], done: dict[Unit, list[Record]]
         seconds[position] = record["seconds"]
 
     outputs = {at: records[at]["output"] for at in sorted(records) if "output" in records[at]}
-    inner = _inner_axes(list(outputs.values()))
-    variables: dict[str, Any] = {}
+    inner = _inner_axes([along for output in outputs.values() for *_, along in output])
+    variables: dict[str, xr.Variable] = {}
     for position, output in outputs.items():
-        for name, variable in output["data_vars"].items():
-            data = np.asarray(variable["data"])
-            dims, is_text = (*axes, *variable["dims"]), data.dtype.kind == "U"
+        for name, title, is_number, data, along in output:
+            dims = (*axes, *(dim for dim, _ in along))
             if name not in variables:
-                sizes = (*shape, *(len(inner[dim]) for dim in variable["dims"]))
-                empty = np.full(sizes, "", dtype=object) if is_text else np.full(sizes, np.nan)
-                variables[name] = (dims, empty)
-            known_dims, values = variables[name]
-            if dims != known_dims or is_text != (values.dtype == object):
+                sizes = (*shape, *(len(inner[dim]) for dim, _ in along))
+                empty = np.full(sizes, np.nan) if is_number else np.full(sizes, "", dtype=object)
+                variables[name] = as_variable(dims, empty)
+                variables[name].attrs = {"long_name": title} if title else {}
+            values = variables[name].values
+            if dims != variables[name].dims or is_number == (values.dtype == object):
                 raise InputError(f"The runs disagree on the dimensions or the type of {name!r}.")
-            places = [inner[dim].get_indexer(_labels(output, dim)) for dim in variable["dims"]]
-            values[(*position, *np.ix_(*places))] = data if data.ndim else data.item()
+            places = [
+                range(own) if isinstance(own, int) else [inner[dim][label] for label in own]
+                for dim, own in along
+            ]
+            block = np.fromiter(data, values.dtype).reshape(list(map(len, places)))
+            values[(*position, *np.ix_(*places))] = block if along else block.item()
 
     for name, values in {"status": status, "error": errors, "cpu_seconds": seconds}.items():
-        variables[name] = (tuple(axes), values)
-    return xr.Dataset(variables, coords={**axes, **{k: v.to_list() for k, v in inner.items()}})
+        variables[name] = xr.Variable(tuple(axes), values)
+    return xr.Dataset(variables, coords=axes | {dim: _index(list(inner[dim])) for dim in inner})
 
 
-def _labels(output: dict[str, Any], dim: str) -> list[Any]:
-    coords = output["coords"]
-    return coords[dim]["data"] if dim in coords else list(range(output["dims"][dim]))
-
-
-def _inner_axes(outputs: list[dict[str, Any]]) -> dict[str, pd.Index]:
-    """The union of the runs' own coordinates: numbers in order, texts as first met."""
+def _inner_axes(alongs: list[Any]) -> dict[str, dict[Any, int]]:
+    """The position of each of the runs' own labels: numbers in order, others as first met."""
     seen: dict[str, dict[Any, None]] = {}
-    for output in outputs:
-        for dim in output["dims"]:
-            seen.setdefault(dim, {}).update(dict.fromkeys(_labels(output, dim)))
-    axes = {dim: pd.Index(list(labels)) for dim, labels in seen.items()}
-    return {dim: a.sort_values() if a.dtype.kind in "iuf" else a for dim, a in axes.items()}
+    counted: dict[str, bool] = {}
+    for dim, own in (axis for along in alongs for axis in along):
+        if counted.setdefault(dim, isinstance(own, int)) != isinstance(own, int):
+            raise InputError(f"Some runs label {dim!r} and some do not, so they cannot be matched.")
+        seen.setdefault(dim, {}).update(dict.fromkeys(range(own) if counted[dim] else own))
+    orders = {d: sorted(s) if all(isinstance(x, Real) for x in s) else s for d, s in seen.items()}
+    return {dim: {label: i for i, label in enumerate(order)} for dim, order in orders.items()}
+
+
+def _index(labels: list[Any]) -> Any:
+    """An axis with these labels, of NumPy's own type if they are all numbers or all texts."""
+    is_plain = any(all(isinstance(label, kind) for label in labels) for kind in (Real, str))
+    return labels if is_plain else as_index(labels)

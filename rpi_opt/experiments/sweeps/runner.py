@@ -4,8 +4,10 @@ import copy
 import json
 import os
 import platform
+import threading
 import time
 import traceback
+import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -21,6 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from rpi_opt.arrays import Seeds
 from rpi_opt.errors import InputError
+from rpi_opt.experiments.sweeps.inputs import Inputs, digest, watching
 from rpi_opt.experiments.sweeps.outputs import FAILED, NOT_RUN, Record, assemble, plain_output
 from rpi_opt.experiments.sweeps.plan import RESERVED_NAMES, Unit, labelled, plan_units
 from rpi_opt.experiments.sweeps.store import FORMAT_VERSION, Store
@@ -28,10 +31,12 @@ from rpi_opt.experiments.sweeps.store import FORMAT_VERSION, Store
 # The distributions whose releases can change a run's numbers.
 _SOLVERS = ("rpi-opt", "numpy", "scipy", "daqp", "piqp", "highspy", "cvxpy")
 _LEARNERS = ("gymnasium", "mujoco", "stable-baselines3", "torch")
+# Runs may seed global generators, as Stable-Baselines3 does, and Dask's workers have threads.
+_ONE_RUN_AT_A_TIME = threading.RLock()
 
 
 class SweepWarning(RuntimeWarning):
-    """Some runs of a sweep raised an exception. The Dataset's ``error`` says which and why."""
+    """Some runs of a sweep raised an exception, or used a file that has since been edited."""
 
 
 def sweep(
@@ -69,8 +74,8 @@ def sweep(
         this many seeds, and returns a list with one output for each. A group is stored, and
         fails, as a whole. It may be a function of the cell's labels.
     store
-        A folder that keeps each finished run. A run is read back only if its function, the
-        contents of its settings, its seeds and the library versions are all the same.
+        A folder that keeps each finished run. A run is read back only if its code, its settings,
+        its seeds, the files that it read and the library versions are all the same.
     stored_only
         Run nothing, and return what `store` holds so far.
     workers
@@ -116,24 +121,31 @@ def sweep(
         for name in (*_SOLVERS, *_LEARNERS)
         for distribution in metadata.distributions(name=name)
     }
-    shared = (run, sorted(fixed.items()), keyword, versions)
-    disk = None if store is None else Store(store, shared, choices)
+    disk = None if store is None else Store(store, (run, keyword, versions), fixed, choices)
+    watch = None if disk is None else uuid.uuid4().hex
     done = {unit: found for unit in units if disk and (found := disk.load(unit))}
 
     def job(unit: Unit) -> Any:
         varied = {name: choices[name][at] for name, at in zip(choices, unit.labels, strict=True)}
-        return joblib.delayed(_execute)(run, fixed, varied, unit, keyword)
+        return joblib.delayed(_execute)(run, fixed, varied, unit, keyword, watch)
 
     if not stored_only and (missing := [unit for unit in units if unit not in done]):
         console = Console(stderr=True)
         hidden = not (progress and (console.is_terminal or console.is_jupyter))
+        if disk and disk.edited and progress:
+            console.out(f"Running again, since {min(disk.edited)} has changed.", highlight=False)
         with _finished_jobs(map(job, missing), workers, scheduler) as finished:
-            for unit, records in track(
-                finished, "Runs", len(missing), console=console, disable=hidden
-            ):
+            shown = track(finished, "Runs", len(missing), console=console, disable=hidden)
+            for unit, records, inputs in shown:
                 done[unit] = records
                 if disk and "error" not in records[0]:
-                    disk.save(unit, records)
+                    disk.save(unit, records, inputs)
+        if disk and (late := [path for path, old in disk.read if digest(path) != old]):
+            message = (
+                f"{min(late)} has changed since it was read, so the next sweep will repeat these "
+                "runs. If it is code, they used the old version: reload it, or restart Python."
+            )
+            warnings.warn(message, SweepWarning, stacklevel=2)
 
     runs = assemble(choices, units, done)
     runs = runs if keyword else runs.squeeze("seed", drop=True)
@@ -152,21 +164,22 @@ def _describe(value: Any) -> str:
 
 
 def _execute(
-    run: Callable[..., Any], fixed: Any, varied: Any, unit: Unit, keyword: str | None
-) -> tuple[Unit, list[Record]]:
+    run: Any, fixed: Any, varied: Any, unit: Unit, keyword: str | None, watch: str | None
+) -> tuple[Unit, list[Record], Inputs]:
     """Run one unit, wherever joblib sends it."""
     # Sums round differently on more threads. The sweep's own process gets them back at the end.
     threadpool_limits(1)
     # A worker process gets a copy anyway. This makes a run that alters its settings behave alike.
     run, settings = copy.deepcopy((run, fixed | varied))
-    start = time.thread_time()
+    if keyword:
+        settings[keyword] = list(unit.seeds) if keyword == "seeds" else unit.seeds[0]
+    start, inputs = time.thread_time(), {}
     try:
-        if keyword == "seeds":
-            outputs = run(**settings, seeds=list(unit.seeds))
-            if isinstance(outputs, Mapping) or len(outputs) != len(unit.seeds):
-                raise InputError("With group_size, a run must return a list: one output a seed.")
-        else:
-            outputs = [run(**settings, seed=unit.seeds[0]) if keyword else run(**settings)]
+        with _ONE_RUN_AT_A_TIME, watching(watch) as inputs:
+            start = time.thread_time()
+            outputs = run(**settings) if keyword == "seeds" else [run(**settings)]
+        if isinstance(outputs, Mapping) or len(outputs) != len(unit.seeds):
+            raise InputError("With group_size, a run must return a list: one output a seed.")
         taken = (*RESERVED_NAMES, *varied)
         records: list[Record] = [{"output": plain_output(output, taken)} for output in outputs]
     except Exception as error:
@@ -174,7 +187,7 @@ def _execute(
         where = f"{os.path.basename(place.filename)}, line {place.lineno}"
         records = [{"error": f"{type(error).__name__}: {error} ({where})"}] * len(unit.seeds)
     seconds = (time.thread_time() - start) / len(records)
-    return unit, [record | {"seconds": seconds} for record in records]
+    return unit, [record | {"seconds": seconds} for record in records], dict(inputs)
 
 
 @contextmanager
@@ -182,7 +195,9 @@ def _finished_jobs(jobs: Iterable[Any], workers: int, scheduler: str | None) -> 
     """Yield the jobs' results as they finish. Leaving early, as on Ctrl-C, stops the rest."""
     with threadpool_limits(1), ExitStack() as stack:
         if scheduler is None:
-            config = joblib.parallel_config("loky", n_jobs=workers, inner_max_num_threads=1)
+            # An initializer of its own gives a sweep new workers. Old ones would hold old code.
+            fresh = {"initializer": str, "initargs": (uuid.uuid4(),), "inner_max_num_threads": 1}
+            config = joblib.parallel_config("loky", n_jobs=workers, **fresh)
         else:
             stack.enter_context(_dask_client(scheduler))
             config = joblib.parallel_config("dask", n_jobs=-1)

@@ -110,14 +110,6 @@ def test_values_count_by_their_contents():
     assert digests == [fingerprint(value) for value in distinct_values()]
 
 
-def test_a_path_counts_by_the_file_that_it_names(tmp_path):
-    path = tmp_path / "model.csv"
-    path.write_text("1")
-    before = fingerprint(path)
-    path.write_text("2")
-    assert fingerprint(path) != before
-
-
 def test_using_an_object_does_not_change_it():
     class Lazy:
         matrix = sparse.csr_array(np.eye(2))

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 
@@ -99,12 +100,20 @@ def test_ctrl_c_stops_runs_that_would_never_end_and_keeps_the_finished(script, t
 def test_dask_gives_the_same_dataset(script, tmp_path):
     distributed = pytest.importorskip("distributed")
     (tmp_path / "gate").touch()
+
+    def seeds_globally(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        time.sleep(0.1)
+        return {"draw": np.random.random()}  # noqa: NPY002
+
     with distributed.LocalCluster(
         n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as cluster:
         address = cluster.scheduler_address
         runs = sweep(script["run"], script["GRID"], 6, scheduler=address, store=tmp_path / "store")
         where = sweep(lambda seed: {"pid": os.getpid()}, {}, 1, scheduler=address)
+        seeded = sweep(seeds_globally, {}, 4, scheduler=address)
+    assert seeded["draw"].values.tolist() == [np.random.RandomState(n).random() for n in range(4)]
     assert where["pid"].item() != os.getpid()
     assert where["status"].item() == "ok"
     assert len(stored(tmp_path)) == 12

@@ -1,6 +1,8 @@
 import json
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -165,3 +167,45 @@ def test_an_unreadable_stored_run_is_named(tmp_path, text, message):
     file.write_text(text)
     with pytest.raises(InputError, match=f"{file.name}.*{message}"):
         sweep(noise, {}, 1, store=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [(0, "a"), (1, "b"), (0, (2, 3))],
+        [3, 2, 1],
+        ["z", 1, None],
+        list(pd.date_range("2020", periods=3)),
+    ],
+)
+def test_outputs_are_matched_by_label_fresh_or_stored(labels, tmp_path):
+    def run(seed):
+        order = np.random.default_rng(seed).permutation(3)
+        index = pd.Index([labels[i] for i in order], tupleize_cols=False, dtype=object)
+        return {
+            "array": xr.DataArray(order, {"state": index}),
+            "series": ("state", pd.Series(order, index).iloc[::-1]),
+            "policy": xr.DataArray(pd.Series([(i, "up") for i in order], index), dims="state"),
+        }
+
+    for _ in "fresh", "stored":
+        runs = sweep(run, {}, 4, store=tmp_path)
+        expected = [labels.index(state) for state in runs.indexes["state"]]
+        assert runs["array"].values.tolist() == runs["series"].values.tolist() == [expected] * 4
+        assert runs["policy"].values.tolist() == [[(i, "up") for i in expected]] * 4
+
+
+def test_outputs_that_labels_cannot_match_are_refused():
+    with pytest.warns(SweepWarning, match="'step' lists 5 twice"):
+        sweep(lambda: {"y": xr.DataArray([1, 2], {"step": [5, 5]})}, {})
+    curves = [xr.DataArray([1, 2], dims="step"), xr.DataArray([1, 2], {"step": [1, 0]})]
+    with pytest.raises(InputError, match="Some runs label 'step' and some do not"):
+        sweep(lambda seed: {"y": curves[seed]}, {}, 2)
+
+
+def test_a_study_has_no_seeds(tmp_path):
+    first, again = (sweep(partial(noise, 0), {"size": [1, 2]}, store=tmp_path) for _ in "12")
+    assert dict(first.sizes) == {"size": 2}
+    xr.testing.assert_identical(first, again)
+    with pytest.warns(SweepWarning, match="1 of 2 runs failed. The first, at size=0: ZeroDiv"):
+        sweep(lambda size: {"y": 1 / size}, {"size": [1, 0]})
