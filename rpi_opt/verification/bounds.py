@@ -20,15 +20,16 @@ OPTIMUM_OUTSIDE = "the optimum is better than its bound."
 VACUOUS = 0.01
 
 
-def in_rewards(mdp: FiniteMDP, values: Any, name: str) -> Floats:
-    """Labelled (S,) or (horizon, S) values as rewards, in the model's order."""
-    return mdp.signed(mdp.labels.align(values, name).T)
+def in_rewards(mdp: FiniteMDP, values: Any, name: str, gain: bool = False) -> Floats:
+    """Labelled (S,) or (horizon, S) values as rewards, where a terminal state's own is 0."""
+    rewards = mdp.signed(mdp.labels.align(values, name, ["state"]).T)
+    return rewards if gain else rewards - mdp.terminal_rewards
 
 
-def floor_and_ceiling(mdp: FiniteMDP, certificate: Certificate) -> list[Floats]:
+def floor_and_ceiling(mdp: FiniteMDP, certificate: Certificate, gain: bool = False) -> list[Floats]:
     """The bound on the policy's value, and the bound on the optimum."""
     bounds = certificate.lower, certificate.upper
-    return [in_rewards(mdp, bound, "The certificate") for bound in bounds[:: int(mdp.sign)]]
+    return [in_rewards(mdp, bound, "The certificate", gain) for bound in bounds[:: int(mdp.sign)]]
 
 
 def check_answer(ledger: Ledger, answer: Solution | Certificate, exact: bool) -> None:
@@ -37,7 +38,8 @@ def check_answer(ledger: Ledger, answer: Solution | Certificate, exact: bool) ->
     dynamics, policy = Dynamics(mdp.pairs), _read_policy(mdp, answer.policy)
     optimum: Optimum
     if isinstance(answer, Solution) and answer.final is not None:
-        optimum = OptimumByTime(dynamics, policy, in_rewards(mdp, answer.final, "final"))
+        final = np.where(mdp.pairs.terminal, 0.0, in_rewards(mdp, answer.final, "final"))
+        optimum = OptimumByTime(dynamics, policy, final)
     elif isinstance(answer, Solution) and answer.bias is not None:
         optimum = OptimalGain(dynamics, policy)
         _check_bias(ledger, optimum, answer)
@@ -53,13 +55,13 @@ def check_bounds(
     """Check `answer` as bounds for the policy that `optimum` began from, at iteration `k`."""
     mdp, (policy, true) = ledger.mdp, optimum.first
     certificate = answer.certificate if isinstance(answer, Solution) else answer
-    floor, ceiling = floor_and_ceiling(mdp, certificate)
+    floor, ceiling = floor_and_ceiling(mdp, certificate, gain := isinstance(optimum, OptimalGain))
     tolerance = max(true.rounding(ledger.tolerance), optimum.low.rounding(ledger.tolerance))
     if tolerance > VACUOUS * max(true.size, optimum.low.size):
         ledger.remark("certificate", NOT_CHECKED, "episodes last too long for double precision.")
     optimum.cap(ceiling)
     if isinstance(answer, Solution):
-        optimum.cap(values := in_rewards(mdp, answer.values, "values"))
+        optimum.cap(values := in_rewards(mdp, answer.values, "values", gain))
         least, bound = np.minimum(values, true.values), answer.error_bound
         room = optimum.margins(lambda v: bound - _excess(np.maximum(values, v), least), tolerance)
         ledger.over("distance to optimum", room, tolerance, k, "error_bound is too small.")
@@ -86,7 +88,7 @@ def _excess(above: Floats, below: Floats) -> Floats:
 def _read_policy(mdp: FiniteMDP, policy: Any) -> Policy:
     if "time" not in policy.dims:
         return mdp.read_policy(policy)
-    rows, needed = mdp.labels.align(policy, "policy").T, ~mdp.pairs.terminal
+    rows, needed = mdp.labels.align(policy, "policy", ["state"]).T, ~mdp.pairs.terminal
     return Policy(np.array([mdp.labels.find_pairs(row, "policy", needed) for row in rows]))
 
 

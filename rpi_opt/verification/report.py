@@ -10,7 +10,7 @@ import numpy as np
 
 from rpi_opt.arrays import Floats
 from rpi_opt.mdps import FiniteMDP
-from rpi_opt.mdps.labels import show
+from rpi_opt.mdps.matching import show
 
 PASS, FAIL, NOT_MET, NOT_CHECKED = "pass", "fail", "hypothesis not met", "not checked"
 

@@ -112,7 +112,7 @@ def _check_result(ledger: Ledger, result: Result, exact: bool) -> Report:
     check_stop(ledger, result, run, last, before)
     if domain.of_states:
         q_values = domain.q_values(last.iterate.values)
-        miss = -np.abs(mdp.signed(result.pair_values) - q_values)
+        miss = -np.abs(Domain(domain.dynamics).in_rewards(mdp, result.pair_values) - q_values)
         allowed = last.step_tolerance + ledger.tolerance * largest(q_values)
         ledger.over("record", miss, allowed, last.k, "q_values are not r + γPv.")
     return ledger.report(f"{result.algorithm} on {mdp}, {last.k} iterations")

@@ -141,7 +141,7 @@ def test_sound_runs_raise_no_alarm(seed):
     rng = np.random.default_rng(seed)
     base = ro.mdps.garnet(6, 3, 2, seed=seed)
     rewards = rng.integers(-1, 2, (6, 3)) * rng.choice([1e-6, 1, 1e9])
-    discount, terminal = rng.choice([0, 0.9, 0.9999]), [0] * rng.integers(2) or None
+    discount, terminal = rng.choice([0, 0.9, 0.9999]), {0: 0} if rng.integers(2) else None
     mdp = ro.FiniteMDP(base.transitions, rewards, discount, terminal=terminal)
     features = rng.normal(size=(18, rng.integers(1, 22)))
     options = [{}, {"monotone": "mean"}, {"norm": ro.Nearest(2)}, {"gap": 1e-3}][rng.integers(4)]

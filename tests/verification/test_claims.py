@@ -201,7 +201,7 @@ def test_the_given_model_is_the_judge(run):
 
 
 def test_costs_turn_every_inequality_round():
-    mdp = ro.FiniteMDP(MDP.transitions, costs=MDP.rewards.values, discount=0.9, terminal=[0])
+    mdp = ro.FiniteMDP(MDP.transitions, costs=MDP.rewards.values, discount=0.9, terminal={0: 0})
     result = ro.rpi(mdp, TABLE)
     assert ro.verify(mdp, result, exact=True).passed
     assert failure(changed(result, "weights", (1, 9), -1e-6), "lower bound").iteration == 1

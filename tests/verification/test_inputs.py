@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 
 import rpi_opt as ro
 
@@ -167,3 +169,15 @@ def test_an_answer_is_matched_with_the_model_by_label(make):
     assert ro.verify(other, answer).passed
     renamed = ro.FiniteMDP(other.transitions, other.rewards.values, 0.9)
     assert not ro.verify(renamed, answer).passed
+
+
+def test_a_sequence_is_matched_with_the_model_by_label():
+    estimates, policies = policy_iteration()
+    tables = [FOREST.rewards.copy(data=np.asarray(f)) for f in estimates]
+    shuffled = xr.concat(tables, "iteration").isel(state=[2, 1, 0], action=[1, 0]).T
+    chosen = [pd.Series(np.asarray(policy))[::-1] for policy in policies]
+    options = {"policies": chosen, "features": np.eye(6), "l1": True}
+    assert ro.verify(FOREST, estimates=shuffled, **options).passed
+    assert ro.verify(FOREST, estimates=[f.to_pandas()[::-1] for f in tables], **options).passed
+    with pytest.raises(ro.InputError, match="one frame"):
+        ro.verify(FOREST, estimates=tables[0].to_pandas())

@@ -158,12 +158,15 @@ class Auditor:
         if not row:
             return
         initial, sign, true = self.model.initial, self.mdp.sign, now.true
+        # An episode may start in a terminal state, whose value the history's means include.
+        ended = initial @ self.mdp.terminal_rewards
+        rounding = self.tolerance * (initial @ np.abs(self.mdp.terminal_rewards))
         evaluated = last is not None and now.iterate.step == "evaluate"
         slack = self._slack(now, last) if last and evaluated else now.residual
         fall = (last.iterate.values - f).max(initial=0.0) if last else 0.0
-        allowed = max(true.rounding(self.tolerance), self.optimum.low.rounding(self.tolerance))
+        allowed = rounding + max(v.rounding(self.tolerance) for v in (true, self.optimum.low))
         worked_out = {
-            "estimate": (sign * initial @ now.values, now.step_tolerance),
+            "estimate": (sign * (initial @ now.values + ended), now.step_tolerance + rounding),
             "bellman_violation": ((-slack).max(initial=0.0), now.step_tolerance),
             "monotone_violation": (
                 fall,
@@ -171,14 +174,16 @@ class Auditor:
             ),
         }
         if not np.isnan(row["true_return"]):
-            worked_out["true_return"] = sign * initial @ true.values, allowed
+            worked_out["true_return"] = sign * (initial @ true.values + ended), allowed
         for name, (number, tolerance) in worked_out.items():
             ledger.add("record", -abs(row[name] - number), tolerance, now.k, name)
 
         floor, top = ("upper", "lower") if self.mdp.minimise else ("lower", "upper")
         margins = {
-            floor: initial @ true.values - sign * row[floor],
-            top: self.optimum.margins(lambda best: sign * row[top] - initial @ best, allowed),
+            floor: initial @ true.values + ended - sign * row[floor],
+            top: self.optimum.margins(
+                lambda best: sign * row[top] - ended - initial @ best, allowed
+            ),
             "gap": self.optimum.margins(
                 lambda best: row["gap"] - (best - true.values).max(), allowed
             ),

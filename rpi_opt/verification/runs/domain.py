@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from scipy import sparse
 
 from rpi_opt.arrays import Floats, Ints, Mask, Matrix
+from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.verification.arithmetic import Dynamics
 
@@ -19,6 +20,11 @@ class Domain:
     @property
     def live(self) -> Mask:
         return ~self.dynamics.model.terminal if self.of_states else self.dynamics.model.live
+
+    def in_rewards(self, mdp: FiniteMDP, f: Floats) -> Floats:
+        """An estimate in the user's units as rewards, where a terminal state's own is 0."""
+        worth = mdp.terminal_rewards
+        return mdp.signed(f) - (worth if self.of_states else worth[mdp.pairs.state])
 
     def values(self, f: Floats, policy: Policy | None = None) -> Floats:
         """(S,) what f says that each state is worth."""

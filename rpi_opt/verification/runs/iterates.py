@@ -110,6 +110,7 @@ def of_result(mdp: FiniteMDP, domain: Domain, result: Result) -> Run:
         if column.dims == ("iteration",) and column.dtype.kind in "fiu"
     }
     mixed = {int(k): row for row, k in enumerate(history.indexes.get("stochastic_iteration", ()))}
+    last = result.pair_values if result.state_values is None else result.state_values
     actions = history["policy"].values
 
     def policy(k: int) -> Policy:
@@ -128,7 +129,7 @@ def of_result(mdp: FiniteMDP, domain: Domain, result: Result) -> Run:
             if weights[k, columns:].any():
                 member = mdp.signed(span @ (weights[k] * (np.arange(span.width) < columns)))
             if k == count - 1:
-                values = mdp.signed(result.state_values if domain.of_states else result.pair_values)
+                values = domain.in_rewards(mdp, last)
             step = str(steps[k]) if k else "start"
             outside = None if member is values else values - member
             yield Iterate(values, policy(k), step, columns, weights[k], outside, rebuilding[k], row)
