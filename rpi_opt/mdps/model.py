@@ -222,9 +222,8 @@ class FiniteMDP(CheckedModel):
         >>> FiniteMDP.from_table(pd.DataFrame([row]), discount=0.5).evaluate(["run"]).values
         array([4.])
         """
-        return tables.from_table(
-            cls, tables.frame_table(frame), discount, terminal, initial, decimal
-        )
+        draft = tables.from_table(frame, terminal, decimal)
+        return cls.from_draft(draft, discount, initial=initial)
 
     @classmethod
     def from_toolbox(

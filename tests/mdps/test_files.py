@@ -18,7 +18,7 @@ from rpi_opt import FiniteMDP
 MODELS = ro.mdps.CATALOGUE | {
     "lake": lambda: FiniteMDP.from_gymnasium("FrozenLake-v1", 1),
     "shared rows and a terminal state": lambda: FiniteMDP.from_post_decision(
-        [[0, 1], [1, 1]], [[1, 0], [0.5, 0.5]], costs=[3, 1], discount=0.9, terminal=[1]
+        [[0, 1], [1, 1]], [[1, 0], [0.5, 0.5]], costs=[3, 1], discount=0.9, terminal={1: 0}
     ),
 }
 AWKWARD = [
@@ -134,7 +134,7 @@ def test_an_archive_of_plain_arrays(tmp_path):
     path, moves = tmp_path / "plain.npz", [[[0, 1]], [[0, 1]]]
     np.savez(path, transitions=moves, costs=[3, 1], states=["a", "b"], discount=0.5)
     assert ro.read_mdp(path).evaluate([0, 0]).sel(state="a") == 4
-    assert ro.read_mdp(path, 1, terminal="b").evaluate([0, 0]).sel(state="a") == 3
+    assert ro.read_mdp(path, 1, terminal={"b": 0}).evaluate([0, 0]).sel(state="a") == 3
     np.savez(path, P=moves, R=[3, 1])
     with pytest.raises(ro.InputError, match=r"holds P, R\. It needs transitions"):
         ro.read_mdp(path, 0.9)

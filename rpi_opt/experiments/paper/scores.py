@@ -4,7 +4,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -14,10 +13,9 @@ from rpi_opt.experiments.reports.metrics import auc, terminal_return
 from rpi_opt.experiments.reports.tables import table
 from rpi_opt.experiments.sweeps.outputs import FAILED, NOT_RUN, OK
 from rpi_opt.mdps.formats.containers import reading
-from rpi_opt.mdps.formats.text_table import TextTable, needing_utf8
-from rpi_opt.mdps.sources.tables.build import REMARKS
-from rpi_opt.mdps.sources.tables.columns import Table, letters
-from rpi_opt.mdps.sources.tables.numbers import read_columns
+from rpi_opt.mdps.formats.frames import read_table
+from rpi_opt.mdps.sources.tables.columns import Layout
+from rpi_opt.mdps.sources.tables.numbers import read_numbers
 
 FORMAT_VERSION = 1
 LAST_TENTH = 0.1
@@ -71,7 +69,7 @@ def score_table(
 def read_scores(path: Path, conditions: dict[str, Any], depths: set[int]) -> pd.DataFrame:
     """Return the rows of an earlier ``seeds.csv`` that have these conditions and depths."""
     names = [*CELL, "status", *SCORES, *conditions, "format_version"]
-    with reading(path, "a seeds.csv"), needing_utf8():
+    with reading(path, "a seeds.csv"):
         frame = _read(path, names)
     matching = (frame["network"].str.count("-") + 1).isin(depths)
     for name, value in conditions.items():
@@ -82,33 +80,19 @@ def read_scores(path: Path, conditions: dict[str, Any], depths: set[int]) -> pd.
 
 
 def _read(path: Path, names: list[str]) -> pd.DataFrame:
-    known = {letters(name): name for name in names}
-    text = TextTable.find(path, lambda name: known.get(letters(name)), len(names), ", ".join(names))
-    roles = [known.get(letters(name)) for name in text.header]
+    found = read_table(path, Layout({name: [name] for name in names}, names))
     for name in names:
-        if (count := roles.count(name)) != 1:
-            raise InputError(f"A seeds.csv has one {name} column, and this has {count}.")
-    rows = text.texts()
-    text.check_width(rows)
-    rows = rows.fillna("").map(str.strip)
-    rows = rows[(rows != "").any(axis=1) & ~rows[0].str.startswith(REMARKS)]
-    frame = pd.DataFrame({name: rows[roles.index(name)].str.lower() for name in names})
+        found.require(name, excused=name in SCORES)  # a run failed, or its critic diverged
+    frame = pd.DataFrame(read_numbers(found, [name for name in names if name not in _TEXTS]))
 
     def check(name: str, fits: pd.Series, wanted: str) -> None:
         if not fits.all():
-            row = fits.index[fits.argmin()]
-            cell = rows.at[row, roles.index(name)]
-            raise InputError(f"The {name} in {text.locate(row)} is {cell!r}: it must be {wanted}.")
+            cell = found.cells[name][row := fits.argmin()]
+            raise InputError(f"The {name} in {found.where(row)} is {cell!r}: it must be {wanted}.")
 
     for name, (pattern, wanted) in _TEXTS.items():
+        frame[name] = [cell.strip().lower() for cell in found.cells[name]]
         check(name, frame[name].str.fullmatch(pattern), wanted)
-    blank = frame[SCORES] == ""  # a run failed, or its critic diverged
-    frame[SCORES] = frame[SCORES].mask(blank, "0")
-    numbers = [name for name in names if name not in _TEXTS]
-    cells = {name: frame[name].to_numpy(object) for name in numbers}
-    found = Table(cells, False, frame.index.to_numpy(), text.locate)
-    frame[numbers] = np.column_stack(read_columns(found, numbers, text.separator != ";"))
-    frame[SCORES] = frame[SCORES].mask(blank)
     check("format_version", frame["format_version"] == FORMAT_VERSION, str(FORMAT_VERSION))
     check("seed", (frame["seed"] >= 0) & (frame["seed"] % 1 == 0), "a whole number")
-    return frame.astype({"seed": int, "format_version": int})
+    return frame[names].astype({"seed": int, "format_version": int})

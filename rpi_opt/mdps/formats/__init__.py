@@ -1,37 +1,33 @@
-"""Reading and writing models: CSV and TSV tables, .npz archives and netCDF."""
+"""Reading and writing models. A format is one entry in `FORMATS`."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import xarray as xr
+from typing import Any, NamedTuple
 
 from rpi_opt.errors import InputError
-from rpi_opt.mdps.formats import containers
-from rpi_opt.mdps.formats.containers import FilePath
-from rpi_opt.mdps.formats.delimited import read_delimited
-from rpi_opt.mdps.formats.frames import write_frame
-from rpi_opt.mdps.formats.outcome_table import outcome_frame
-from rpi_opt.mdps.formats.packing import pack_mdp, unpack_mdp
+from rpi_opt.mdps.draft import Draft
+from rpi_opt.mdps.formats import outcome_table, packing
+from rpi_opt.mdps.formats.containers import FilePath, by_suffix, reading
+from rpi_opt.mdps.formats.frames import TABLE_FORMATS
 from rpi_opt.mdps.model import FiniteMDP
 
 __all__ = ["read_mdp", "write_mdp"]
 
-TABLES = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-SUFFIXES = (*TABLES, ".npz", ".nc")
-# The arguments of FiniteMDP that a plain .npz archive may hold.
-ARRAYS = (
-    "transitions",
-    "rewards",
-    "costs",
-    "discount",
-    "feasible",
-    "states",
-    "actions",
-    "terminal",
-    "initial",
-)
+
+class ModelFormat(NamedTuple):
+    """A reader, which takes a path and `read_mdp`'s keywords, and a writer."""
+
+    read: Callable[..., Draft]
+    write: Callable[[FiniteMDP, FilePath], None]
+
+
+FORMATS = {
+    **dict.fromkeys(TABLE_FORMATS, ModelFormat(outcome_table.read, outcome_table.write)),
+    ".npz": ModelFormat(packing.read_npz, packing.write_npz),
+    ".nc": ModelFormat(packing.read_netcdf, packing.write_netcdf),
+}
 
 
 def read_mdp(
@@ -65,24 +61,14 @@ def read_mdp(
     ...     read_mdp(path, discount=0.9).costs.values
     array([[2.5]])
     """
-    suffix = _suffix(path)
-    given = {"discount": discount, "terminal": terminal, "initial": initial}
-    given = {name: value for name, value in given.items() if value is not None}
-    with containers.reading(path, f"a model in {suffix} format"):
-        if suffix in TABLES:
-            _need_discount(given)
-            return read_delimited(path, discount, terminal, initial, decimal)
-        data = containers.read_npz(path) if suffix == ".npz" else containers.read_netcdf(path)
-        if isinstance(data, xr.Dataset):
-            return unpack_mdp(data, **given)
-        if "transitions" not in data or data.keys() - ARRAYS:
+    read = by_suffix(path, FORMATS).read
+    with reading(path, f"a model in {Path(path).suffix} format"):
+        draft = read(path, terminal, decimal=decimal)
+        if discount is None and draft.discount is None:
             raise InputError(
-                f"The archive holds {', '.join(data) or 'nothing'}. It needs transitions, of shape "
-                f"(S, A, S), and rewards or costs, and may also hold {', '.join(ARRAYS[3:])}."
+                "The file holds no discount. Pass discount=... (--discount on the command line)."
             )
-        arrays = {name: array if array.ndim else array.item() for name, array in data.items()}
-        _need_discount(arrays | given)
-        return FiniteMDP(**arrays | given)
+        return FiniteMDP.from_draft(draft, discount, initial=initial)
 
 
 def write_mdp(mdp: FiniteMDP, path: FilePath) -> None:
@@ -106,23 +92,4 @@ def write_mdp(mdp: FiniteMDP, path: FilePath) -> None:
     """
     if not isinstance(mdp, FiniteMDP):
         raise InputError(f"write_mdp takes a FiniteMDP and then a path, not {type(mdp).__name__}.")
-    if (suffix := _suffix(path)) in TABLES:
-        write_frame(outcome_frame(mdp), path)
-    elif suffix == ".npz":
-        containers.write_npz(pack_mdp(mdp), path)
-    else:
-        containers.write_netcdf(pack_mdp(mdp), path)
-
-
-def _suffix(path: FilePath) -> str:
-    if (suffix := Path(path).suffix.lower()) not in SUFFIXES:
-        hint = " Save a spreadsheet as CSV UTF-8." if suffix in (".xlsx", ".xls", ".ods") else ""
-        raise InputError(f"{path}: A model's file ends in one of {', '.join(SUFFIXES)}.{hint}")
-    return suffix
-
-
-def _need_discount(given: dict[str, Any]) -> None:
-    if "discount" not in given:
-        raise InputError(
-            "The file holds no discount. Pass discount=... (--discount on the command line)."
-        )
+    by_suffix(path, FORMATS).write(mdp, path)

@@ -7,9 +7,10 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -19,6 +20,7 @@ from rpi_opt.errors import InputError
 from rpi_opt.mdps.limits import check_size
 
 FilePath: TypeAlias = str | os.PathLike[str]
+Format = TypeVar("Format")
 
 FORMAT = "rpi_opt"
 # A file carries the lowest version that reads it rightly: 1, unless its attributes ask for more.
@@ -38,6 +40,13 @@ DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
+
+
+def by_suffix(path: FilePath, formats: Mapping[str, Format]) -> Format:
+    """The entry for this file's suffix."""
+    if (suffix := Path(path).suffix.lower()) not in formats:
+        raise InputError(f"{path}: Such a file ends in one of {', '.join(formats)}.")
+    return formats[suffix]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Tables of outcomes as CSV and TSV files."""
+"""Tables as CSV and TSV files."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rpi_opt.errors import InputError
 from rpi_opt.mdps.formats.containers import FilePath
-from rpi_opt.mdps.formats.text_table import SEPARATORS, TextTable, needing_utf8
-from rpi_opt.mdps.model import FiniteMDP
-from rpi_opt.mdps.sources.tables.build import from_table
-from rpi_opt.mdps.sources.tables.columns import EXPECTED, Table, find_columns, role_of
+from rpi_opt.mdps.formats.text_table import SEPARATORS, TextTable
+from rpi_opt.mdps.sources.tables.cells import Table
+from rpi_opt.mdps.sources.tables.columns import Layout
 
 # Cells this short are told apart as 64-bit integers, five times faster than as Python strings.
 SHORT = np.dtype("S8")
@@ -22,23 +22,21 @@ SCRAMBLE = 0x9E3779B97F4A7C15
 UNSCRAMBLE = pow(SCRAMBLE, -1, 2**64)
 
 
-def read_delimited(
-    path: FilePath, discount: Any, terminal: Any, initial: Any, decimal: str | None
-) -> FiniteMDP:
-    """The model in a text table, whose header shows its separator."""
-    with needing_utf8():
-        table, separator = _read_table(path, decimal)
-    return from_table(FiniteMDP, table, discount, terminal, initial, decimal, separator)
+def read_delimited(path: FilePath, layout: Layout, decimal: str | None = None) -> Table:
+    """The table in a text file, whose header shows its separator."""
+    try:
+        return _read(TextTable.find(path, layout), layout, decimal)
+    except UnicodeDecodeError as cause:
+        raise InputError(f"The file is not UTF-8 ({cause.reason}). Save it as CSV UTF-8.") from None
 
 
-def _read_table(path: FilePath, decimal: str | None) -> tuple[Table, str]:
-    rows = TextTable.find(path, role_of, 5, EXPECTED)
+def _read(rows: TextTable, layout: Layout, decimal: str | None) -> Table:
     header, sample, separator = rows.header, rows.sample, rows.separator
     long = {
         i for row in sample for i, cell in enumerate(row) if len(cell.encode()) >= SHORT.itemsize
     }
     kinds: list[Any] = [object if position in long else SHORT for position in range(rows.width)]
-    for role, position in find_columns(header).items():
+    for role, position in layout.find(header).items():
         if role in ("probability", "reward", "cost"):
             # Beside semicolons 1.250 may well be a thousand and more, so its text is needed.
             kinds[position] = object if separator == ";" or decimal == "," else float
@@ -48,7 +46,7 @@ def _read_table(path: FilePath, decimal: str | None) -> tuple[Table, str]:
     except ValueError:  # a number that is not plain, or a long label further down
         frame = rows.texts()
     rows.check_width(frame)
-    return Table.of(frame, header, rows.locate), separator
+    return Table.of(frame, header, layout, rows.locate, True, trust_points=separator != ";")
 
 
 def _as_categories(column: pd.Series) -> pd.Series:
@@ -58,10 +56,7 @@ def _as_categories(column: pd.Series) -> pd.Series:
     cells = (distinct * UNSCRAMBLE).view(SHORT).tolist()
     if any(len(cell) == SHORT.itemsize for cell in cells):
         raise ValueError("a cell may have been cut short")
-    if b"" in cells:
-        blank = cells.index(b"")
-        codes = np.where(codes == blank, -1, codes - (codes > blank))
-    names = pd.Index([cell.decode() for cell in cells if cell], dtype=object)
+    names = pd.Index([cell.decode() for cell in cells], dtype=object)
     return pd.Series(pd.Categorical.from_codes(codes, names), column.index)
 
 

@@ -5,32 +5,48 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rpi_opt.atomic import atomic_path
-from rpi_opt.errors import InputError
-from rpi_opt.mdps.formats.containers import FilePath
-from rpi_opt.mdps.formats.delimited import write_delimited
+from rpi_opt.mdps.formats.containers import FilePath, by_suffix
+from rpi_opt.mdps.formats.delimited import read_delimited, write_delimited
 from rpi_opt.mdps.formats.workbook import write_workbook
+from rpi_opt.mdps.sources.tables.cells import Table
+from rpi_opt.mdps.sources.tables.columns import Layout
 from rpi_opt.mdps.sources.tables.text_labels import write_labels
 
 # Rows turned into text at a time.
 BLOCK_ROWS = 100_000
-FRAME_WRITERS: dict[str, Callable[[Iterable[list[Any]], Path], None]] = {
-    ".csv": partial(write_delimited, separator=","),
-    ".tsv": partial(write_delimited, separator="\t"),
-    ".txt": partial(write_delimited, separator="\t"),
-    ".xlsx": write_workbook,
+
+
+class TableFormat(NamedTuple):
+    """From a file to its cells, and from blocks of cells to a file."""
+
+    read: Callable[[FilePath, Layout, str | None], Table]
+    write: Callable[[Iterable[list[Any]], Path], None]
+
+
+TABLE_FORMATS = {
+    ".csv": TableFormat(read_delimited, partial(write_delimited, separator=",")),
+    ".tsv": TableFormat(read_delimited, partial(write_delimited, separator="\t")),
+    ".txt": TableFormat(read_delimited, partial(write_delimited, separator="\t")),
 }
+FRAME_WRITERS = {suffix: entry.write for suffix, entry in TABLE_FORMATS.items()} | {
+    ".xlsx": write_workbook
+}
+
+
+def read_table(path: FilePath, layout: Layout, decimal: str | None = None) -> Table:
+    """The columns that `layout` wants, from a file."""
+    return by_suffix(path, TABLE_FORMATS).read(path, layout, decimal)
 
 
 def write_frame(frame: pd.DataFrame, path: FilePath) -> None:
     """Write a frame's columns, and not its index. Numbers keep every bit, and text stays text."""
-    if (write := FRAME_WRITERS.get(Path(path).suffix.lower())) is None:
-        raise InputError(f"{path}: A table's file ends in one of {', '.join(FRAME_WRITERS)}.")
+    write = by_suffix(path, FRAME_WRITERS)
     with atomic_path(path) as scratch:
         write(_blocks(frame), scratch)
 

@@ -8,11 +8,21 @@ import numpy as np
 import pandas as pd
 
 from rpi_opt.arrays import Ints
+from rpi_opt.mdps.draft import Draft
+from rpi_opt.mdps.formats.containers import FilePath
+from rpi_opt.mdps.formats.frames import read_table, write_frame
 from rpi_opt.mdps.model import FiniteMDP
+from rpi_opt.mdps.sources.tables.build import from_table
+from rpi_opt.mdps.sources.tables.columns import OUTCOMES
 from rpi_opt.mdps.sources.tables.text_labels import plain_labels
 
 
-def outcome_frame(mdp: FiniteMDP) -> pd.DataFrame:
+def read(path: FilePath, terminal: Any, decimal: str | None) -> Draft:
+    """The model in a table of outcomes."""
+    return from_table(read_table(path, OUTCOMES, decimal), terminal, decimal)
+
+
+def write(mdp: FiniteMDP, path: FilePath) -> None:
     """A terminal state gets rows that end on the spot for nothing."""
     model, outcomes = mdp.pairs, mdp.outcomes()
     resting = np.flatnonzero(~model.live)
@@ -29,7 +39,7 @@ def outcome_frame(mdp: FiniteMDP) -> pd.DataFrame:
     }
     if (ends := np.insert(outcomes.ends, places, True)).any():
         columns["terminal"] = pd.Categorical.from_codes(ends.astype(int), ["false", "true"])
-    return pd.DataFrame(columns, copy=False)
+    write_frame(pd.DataFrame(columns, copy=False), path)
 
 
 def _column(labels: Any, codes: Ints, name: str) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 from fractions import Fraction
@@ -16,14 +17,18 @@ from scipy import sparse
 
 from rpi_opt.arrays import Ints, Matrix
 from rpi_opt.errors import InputError
-from rpi_opt.mdps.draft import Draft, terminal_mask
+from rpi_opt.mdps.draft import Draft
+from rpi_opt.mdps.formats import containers
+from rpi_opt.mdps.formats.containers import FilePath
 from rpi_opt.mdps.labels import Labels, make_labels
 from rpi_opt.mdps.model import FiniteMDP
 from rpi_opt.mdps.outcomes import Outcomes
+from rpi_opt.mdps.sources.arrays import from_arrays, given_rewards
+from rpi_opt.mdps.sources.names import Names
 
 # Labels that JSON lacks are stored as {type name: value}. A datetime is a date, so it comes first.
 TAGGED: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
-    frozenset: (list, lambda items: frozenset(map(_from_json, items))),
+    frozenset: (list, lambda items: frozenset(map(label_from_json, items))),
     bytes: (bytes.hex, bytes.fromhex),
     datetime: (lambda moment: moment.isoformat(), datetime.fromisoformat),
     date: (date.isoformat, date.fromisoformat),
@@ -31,6 +36,37 @@ TAGGED: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     Decimal: (str, Decimal),
 }
 _READERS = {kind.__name__: read for kind, (_, read) in TAGGED.items()}
+# The arguments of FiniteMDP that an archive saved with NumPy may hold, beside its three arrays.
+OPTIONAL = ("discount", "feasible", "states", "actions", "terminal", "initial")
+
+
+def write_netcdf(mdp: FiniteMDP, path: FilePath) -> None:
+    containers.write_netcdf(pack_mdp(mdp), path)
+
+
+def write_npz(mdp: FiniteMDP, path: FilePath) -> None:
+    containers.write_npz(pack_mdp(mdp), path)
+
+
+def read_netcdf(path: FilePath, terminal: Any, decimal: str | None) -> Draft:
+    return _unpack_draft(containers.read_netcdf(path)).with_terminal(terminal)
+
+
+def read_npz(path: FilePath, terminal: Any, decimal: str | None) -> Draft:
+    """One of our archives, or plain arrays that are named like the arguments of `FiniteMDP`."""
+    if isinstance(data := containers.read_npz(path), xr.Dataset):
+        return _unpack_draft(data).with_terminal(terminal)
+    if "transitions" not in data or data.keys() - {"transitions", "rewards", "costs", *OPTIONAL}:
+        raise InputError(
+            f"The archive holds {', '.join(data) or 'nothing'}. It needs transitions, of shape "
+            f"(S, A, S), and rewards or costs, and may also hold {', '.join(OPTIONAL)}."
+        )
+    held = {name: array if array.ndim else array.item() for name, array in data.items()}
+    paid = given_rewards(held.get("rewards"), held.get("costs"))
+    names = Names.of(held.get("states"), held.get("actions"))
+    draft = from_arrays(held["transitions"], *paid, held.get("feasible"), names)
+    draft = replace(draft, discount=held.get("discount"), initial=held.get("initial"))
+    return draft.with_terminal(held.get("terminal")).with_terminal(terminal)
 
 
 def pack_mdp(mdp: FiniteMDP) -> xr.Dataset:
@@ -61,14 +97,16 @@ def pack_mdp(mdp: FiniteMDP) -> xr.Dataset:
         if labels.dtype.kind in "iuf":
             variables[name] = name, labels.to_numpy()
         else:
-            attrs[f"{name}_labels"] = json.dumps(labels.tolist(), default=_to_json)
+            attrs[f"{name}_labels"] = json.dumps(labels.tolist(), default=label_to_json)
     return xr.Dataset(variables, attrs=attrs)
 
 
-def unpack_mdp(
-    data: xr.Dataset, discount: Any = None, terminal: Any = None, initial: Any = None
-) -> FiniteMDP:
-    """The model that `pack_mdp` stored, validated like any other. The options are `read_mdp`'s."""
+def unpack_mdp(data: xr.Dataset) -> FiniteMDP:
+    """The model that `pack_mdp` stored, validated like any other."""
+    return FiniteMDP.from_draft(_unpack_draft(data))
+
+
+def _unpack_draft(data: xr.Dataset) -> Draft:
     minimise = "pair_cost" in data
     paid = "cost" if minimise else "reward"
 
@@ -91,13 +129,8 @@ def unpack_mdp(
         )
     ending, shares_rows = data["ending"].values, index is not None
     draft = Draft(labels, rewards(f"pair_{paid}"), matrix, index, ending, outcomes, shares_rows)
-    return FiniteMDP.from_draft(
-        draft,
-        data.attrs["discount"] if discount is None else discount,
-        minimise,
-        data["terminal"].values | terminal_mask(terminal, labels),
-        data["initial"].values if initial is None else initial,
-    )
+    draft = replace(draft, minimise=minimise, discount=data.attrs["discount"])
+    return replace(draft, terminal=data["terminal"].values, initial=data["initial"].values)
 
 
 def pack_matrix(matrix: Matrix, name: str, dims: tuple[str, str]) -> dict[str, Any]:
@@ -132,7 +165,7 @@ def positions(stored: xr.DataArray, count: int) -> Ints:
 
 def _unpack_labels(data: xr.Dataset, name: str) -> pd.Index:
     if name not in data.variables:
-        labels: Any = [_from_json(label) for label in json.loads(data.attrs[f"{name}_labels"])]
+        labels: Any = [label_from_json(label) for label in json.loads(data.attrs[f"{name}_labels"])]
     elif (labels := data[name].values).dtype.kind == "i" and (
         labels == np.arange(len(labels))
     ).all():
@@ -140,7 +173,7 @@ def _unpack_labels(data: xr.Dataset, name: str) -> pd.Index:
     return make_labels(labels, len(labels), f"{name}s")
 
 
-def _to_json(label: Any) -> Any:
+def label_to_json(label: Any) -> Any:
     if isinstance(label, np.number | np.bool_):
         return label.item()
     for kind, (write, _) in TAGGED.items():
@@ -152,9 +185,9 @@ def _to_json(label: Any) -> Any:
     )
 
 
-def _from_json(value: Any) -> Any:
+def label_from_json(value: Any) -> Any:
     if isinstance(value, list):
-        return tuple(map(_from_json, value))
+        return tuple(map(label_from_json, value))
     if isinstance(value, dict):
         ((tag, content),) = value.items()
         return _READERS[tag](content)

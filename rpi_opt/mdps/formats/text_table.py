@@ -1,29 +1,18 @@
 """Finding a table in a text file: its header, its separator, and the line of each row."""
 
 import csv
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
 
 import pandas as pd
 
-from rpi_opt.errors import InputError, ModelError
+from rpi_opt.errors import ModelError
 from rpi_opt.mdps.formats.containers import FilePath
+from rpi_opt.mdps.sources.tables.columns import HEAD_ROWS, Layout
 
 SEPARATORS = (",", ";", "\t", "|")
-# The header must be among this many first lines, which also show how wide the rows are.
-HEAD_LINES = 200
-
-
-@contextmanager
-def needing_utf8() -> Iterator[None]:
-    """Say how to save a file that turns out to be in another encoding."""
-    try:
-        yield
-    except UnicodeDecodeError as cause:
-        raise InputError(f"The file is not UTF-8 ({cause.reason}). Save it as CSV UTF-8.") from None
 
 
 def _open(path: FilePath) -> IO[str]:
@@ -46,27 +35,16 @@ class TextTable:
     """The first rows."""
 
     @classmethod
-    def find(
-        cls, path: FilePath, role_of: Callable[[str], str | None], enough: int, expected: str
-    ) -> "TextTable":
-        """The table under the first line that names `enough` columns, or else the most."""
+    def find(cls, path: FilePath, layout: Layout) -> "TextTable":
+        """The table under the line that looks most like its header."""
         with _open(path) as file:
-            head = list(islice(file, HEAD_LINES))
-        best, most = None, 1
-        for number, line in enumerate(head, 1):
-            for separator in SEPARATORS:
-                cells: list[str] = next(_split([line[: csv.field_size_limit()]], separator), [])
-                if (count := len(set(map(role_of, cells)) - {None})) > most:
-                    best, most = (number, separator, cells), count
-            if most >= enough:
-                break
-        if best is None:
-            raise ModelError(
-                f"No header was found. The table needs a line that names the columns {expected}, "
-                "separated by commas, semicolons or tabs."
-            )
-        skipped, separator, header = best
-        return cls(path, skipped, separator, header, list(_split(head[skipped:], separator)))
+            head = list(islice(file, HEAD_ROWS))
+        cuts = [(number, separator) for number in range(len(head)) for separator in SEPARATORS]
+        limit = csv.field_size_limit()
+        rows = [next(_split([head[number][:limit]], separator), []) for number, separator in cuts]
+        number, separator = cuts[best := layout.header_among(rows)]
+        sample = list(_split(head[number + 1 :], separator))
+        return cls(path, number + 1, separator, rows[best], sample)
 
     @property
     def width(self) -> int:

@@ -41,15 +41,15 @@ def test_a_file_saved_by_a_spreadsheet_reads_the_same(text, tmp_path):
     ("old", "new", "message"),
     [
         ("8-8", "08-Aug", "network in line 8 is '08-Aug'.*dates"),
-        ("73.0194", "#DIV/0!", "final in line 2 is '#div/0!', which is not a number"),
+        ("73.0194", "#DIV/0!", "final in line 2 is '#DIV/0!', which is not a number"),
         ("73.0194", "73,0194", "more cells in line 2"),
         (",8,1,ok", ",8,1.5,ok", "seed in line 3 is '1.5'"),
-        (",8,1,ok", ",8,1,", "status in line 3 is ''"),
+        (",8,1,ok", ",8,1,", "status in line 3 is missing"),
         (",100000,", ",,", "steps in line 2 is missing"),
         ("1.0,1\n", "1.0,2\n", "format_version in line 2 is '2'"),
-        ("auc,", "area,", "one auc column, and this has 0"),
-        ("above", "AUC", "one auc column, and this has 2"),
-        (CLEAN.partition("\n")[2], "", "has no runs"),
+        ("auc,", "area,", "no auc column"),
+        ("above", "AUC", "'auc' and 'AUC' both give the auc"),
+        (CLEAN.partition("\n")[2], "", "a header and no rows"),
     ],
 )
 def test_a_spoilt_file_is_refused_with_the_place(old, new, message, tmp_path):

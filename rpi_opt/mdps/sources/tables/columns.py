@@ -2,14 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from rpi_opt.arrays import Ints, Mask
 from rpi_opt.errors import ModelError
 
 # The names that each column goes by, ignoring case, spaces, punctuation and a unit in brackets.
@@ -22,14 +18,9 @@ NAMES = {
     "cost": ("cost", "costs"),
     "terminal": ("terminal", "terminated", "done", "isterminal", "isdone", "ends"),
 }
-EXPECTED = "state, action, next_state, probability, and reward or cost"
-_ROLES = {name: role for role, names in NAMES.items() for name in names}
+# The header must be among this many first rows of a file.
+HEAD_ROWS = 200
 _IGNORED = re.compile(r"\(.*?\)|\[.*?\]|[\W_]")
-
-
-def role_of(name: Any) -> str | None:
-    """The key of `NAMES` that a column's name stands for, if any."""
-    return _ROLES.get(letters(name))
 
 
 def letters(name: Any) -> str:
@@ -37,69 +28,62 @@ def letters(name: Any) -> str:
     return _IGNORED.sub("", str(name).casefold())
 
 
-def find_columns(header: Iterable[Any]) -> dict[str, int]:
-    """The position of each column that a model needs. Any others are ignored."""
-    names = list(header)
-    found: dict[str, int] = {}
-    for position, name in enumerate(names):
-        if (role := role_of(name)) in found:
+@dataclass(frozen=True)
+class Layout:
+    """The columns of one kind of table. Any others are ignored."""
+
+    names: Mapping[str, Iterable[str]]
+    """The names that each role's column goes by."""
+    needed: Sequence[str]
+    """Roles, or a choice of them such as "reward or cost"."""
+
+    def roles(self, header: Sequence[Any]) -> list[str | None]:
+        """What each column holds, if anything that is wanted."""
+        known = {letters(name): role for role, names in self.names.items() for name in names}
+        return [known.get(letters(name)) for name in header]
+
+    def header_among(self, rows: Sequence[Sequence[Any]]) -> int:
+        """The first row that names as many columns as are needed, or else the most."""
+        best, most = None, 1
+        for position, row in enumerate(rows):
+            if len(row) > most and (count := len(set(self.roles(row)) - {None})) > most:
+                best, most = position, count
+                if most >= len(self.needed):
+                    break
+        if best is None:
             raise ModelError(
-                f"The columns {names[found[role]]!r} and {name!r} both give the {role}. Keep one."
+                "No header was found. The table needs a row that names the columns "
+                f"{', '.join(self.needed)}, separated in text by commas, semicolons or tabs."
             )
-        if role is not None:
-            found[role] = position
-    if "reward" in found and "cost" in found:
-        raise ModelError("The table has both a reward and a cost column. Keep one.")
-    missing = [r for r in ("state", "action", "next_state", "probability") if r not in found]
-    if not found.keys() & {"reward", "cost"}:
-        missing.append("reward or cost")
-    if missing:
-        raise ModelError(
-            f"The table has no {' column, no '.join(missing)} column. It needs {EXPECTED}, and "
-            f"has {', '.join(map(repr, names[:20])) or 'none'}."
-        )
-    # The one optional column would be ignored in silence if it were misspelt.
-    for name in () if "terminal" in found else names:
-        if "termin" in letters(name) or difflib.get_close_matches(
-            letters(name), ["terminal"], cutoff=0.8
-        ):
+        return best
+
+    def find(self, header: Sequence[Any]) -> dict[str, int]:
+        """The position of each role's column."""
+        found: dict[str, int] = {}
+        for position, role in enumerate(self.roles(header)):
+            if role in found:
+                first, second = header[found[role]], header[position]
+                raise ModelError(
+                    f"The columns {first!r} and {second!r} both give the {role}. Keep one."
+                )
+            if role is not None:
+                found[role] = position
+        if "reward" in found and "cost" in found:
+            raise ModelError("The table has both a reward and a cost column. Keep one.")
+        if missing := [need for need in self.needed if found.keys().isdisjoint(need.split(" or "))]:
             raise ModelError(
-                f"If the column {name!r} marks the transitions that end an episode, call it "
-                "terminal. If not, give it a name less like that."
+                f"The table has no {' column, no '.join(missing)} column. It needs "
+                f"{', '.join(self.needed)}, and has {', '.join(map(repr, header[:20])) or 'none'}."
             )
-    return found
+        # This optional column would be ignored in silence if it were misspelt.
+        for name in header if "terminal" in self.names.keys() - found.keys() else ():
+            key = letters(name)
+            if "termin" in key or difflib.get_close_matches(key, ["terminal"], cutoff=0.8):
+                raise ModelError(
+                    f"If the column {name!r} marks the transitions that end an episode, call it "
+                    "terminal. If not, give it a name less like that."
+                )
+        return found
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """The cells that matter, by the role of their column."""
-
-    cells: dict[str, Any]
-    """Arrays, or `pd.Categorical`s."""
-    in_percent: bool
-    """Whether the header says that probabilities are percentages."""
-    rows: Ints
-    """Each row's position in the source."""
-    locate: Callable[[int], str]
-    """From such a position to "line 7" or "row 'a'"."""
-
-    @classmethod
-    def of(cls, frame: pd.DataFrame, header: list[Any], locate: Callable[[int], str]) -> "Table":
-        found = find_columns(header)
-        cells = {role: _cells(frame.iloc[:, position]) for role, position in found.items()}
-        return cls(cells, "%" in str(header[found["probability"]]), np.arange(len(frame)), locate)
-
-    def where(self, row: int | np.integer) -> str:
-        return self.locate(int(self.rows[row]))
-
-    def keep(self, rows: Mask) -> "Table":
-        cells = {role: column[rows] for role, column in self.cells.items()}
-        return replace(self, cells=cells, rows=self.rows[rows])
-
-
-def _cells(column: pd.Series) -> Any:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.array
-    # Through `object`, a nullable integer column with gaps keeps its integers.
-    plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufO"
-    return column.to_numpy() if plain else column.astype(object).to_numpy()
+OUTCOMES = Layout(NAMES, ("state", "action", "next_state", "probability", "reward or cost"))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ import pandas as pd
 
 from rpi_opt.arrays import Floats, Mask
 from rpi_opt.errors import InputError, ModelError
-from rpi_opt.mdps.draft import MAX_SUM_ERROR, NEGATIVE_NOISE
-from rpi_opt.mdps.labels import show
-from rpi_opt.mdps.sources.tables.columns import Table
+from rpi_opt.mdps.draft import MAX_SUM_ERROR
+from rpi_opt.mdps.matching import show
+from rpi_opt.mdps.sources.tables.cells import Table
 
 MARKS = (".", ",")
 FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
@@ -24,64 +24,39 @@ _GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([.,' ])\d{3}(?:\2\d{3})*)([.,]\d*)?")
 
 
 def read_numbers(
-    table: Table, paid: str, decimal: str | None, trust_points: bool
-) -> tuple[Floats, Floats]:
-    """The probabilities, and the column `paid`.
+    table: Table, roles: Iterable[str], decimal: str | None = None
+) -> dict[str, Floats]:
+    """Those of these columns that the table has. A blank cell is NaN.
 
     A number such as 1,250 follows `decimal`, or else the table's other numbers. With no such
-    guide it is refused, except that with `trust_points` 1.250 is five quarters.
+    guide it is refused, unless the table's points can be trusted.
     """
     if decimal not in (None, *MARKS):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    chances = _readings(table.cells["probability"], table.in_percent)
-    # Only one reading of "1.000" is a probability, which also shows the table's decimal mark.
-    chances[(chances > 1 + MAX_SUM_ERROR) & (chances[::-1] <= 1)] = np.nan
-    readings = {"probability": chances, paid: _readings(table.cells[paid], False)}
-    remedy = (
-        "Say which mark is the decimal one, with decimal='.' or ',' "
-        "(--decimal on the command line)."
-    )
-    columns = _choose(table, readings, decimal, trust_points, remedy)
-    if (bad := (columns[0] < NEGATIVE_NOISE) | (columns[0] > 1 + MAX_SUM_ERROR)).any():
-        row = bad.argmax()
-        state, action = (show(table.cells[role][row]) for role in ("state", "action"))
-        raise ModelError(
-            f"The probability in {table.where(row)} (state {state}, action {action}) is "
-            f"{columns[0][row]:g}: it must be from 0 to 1, or a percentage such as 70%."
-        )
-    return columns[0], columns[1]
-
-
-def read_columns(table: Table, roles: Sequence[str], trust_points: bool) -> list[Floats]:
-    """Columns of any numbers, whose decimal mark the table itself must show."""
-    readings = {role: _readings(table.cells[role], False) for role in roles}
-    remedy = "Use one decimal mark, and no mark between thousands."
-    return _choose(table, readings, None, trust_points, remedy)
-
-
-def _choose(
-    table: Table, readings: dict[str, Floats], decimal: str | None, trust_points: bool, remedy: str
-) -> list[Floats]:
-    """The right one of each cell's two `readings`."""
-    failed = np.concatenate([np.isnan(both) for both in readings.values()], axis=1)
-    shown = [mark for i, mark in enumerate(MARKS) if (failed[1 - i] & ~failed[i]).any()]
+    readings = {role: _readings(table, role) for role in roles if role in table.cells}
+    shown = [
+        mark
+        for i, mark in enumerate(MARKS)
+        if any((np.isnan(both[1 - i]) & ~np.isnan(both[i])).any() for both in readings.values())
+    ]
     guides = [decimal] if decimal else shown
-    columns = []
+    columns = {}
     for role, (point, comma) in readings.items():
         cells = table.cells[role]
         first, second = (comma, point) if guides == [","] else (point, comma)
-        values = np.where(np.isnan(first), second, first)
-        if (bad := np.isnan(values)).any():
-            cell = cells[row := bad.argmax()]
-            fault = "missing" if is_blank(cell) else f"{show(cell)}, which is not a number"
-            raise ModelError(f"The {role} in {table.where(row)} is {fault}.")
+        columns[role] = np.where(np.isnan(first), second, first)
+        if (bad := np.isnan(columns[role]) & pd.notna(cells)).any():
+            row = bad.argmax()
+            raise ModelError(
+                f"The {role} in {table.where(row)} is {show(cells[row])}, which is not a number."
+            )
         for row in np.flatnonzero(((point < comma) | (point > comma)) & (len(guides) != 1)):
-            if guides or not trust_points or "," in cells[row]:
+            if guides or not table.trust_points or "," in cells[row]:
                 raise ModelError(
                     f"The {role} {cells[row]!r} in {table.where(row)} could be {point[row]:g} or "
-                    f"{comma[row]:g}. {remedy}"
+                    f"{comma[row]:g}. Remove any marks between thousands, or for a model say which "
+                    "is the decimal one, with decimal='.' or ',' (--decimal on the command line)."
                 )
-        columns.append(values)
     return columns
 
 
@@ -100,18 +75,17 @@ def read_flags(table: Table, role: str) -> Mask:
     return np.array([*flags, False])[codes]
 
 
-def is_blank(cell: Any) -> bool:
-    """Whether a cell holds nothing."""
-    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
-
-
-def _readings(cells: Any, percent: bool) -> Floats:
+def _readings(table: Table, role: str) -> Floats:
     """(2, n) each cell's value with a decimal point, and with a decimal comma. NaN if none."""
-    if cells.dtype.kind in "iuf":
-        return np.tile(cells.astype(float) / (100 if percent else 1), (2, 1))
-    codes, distinct = pd.factorize(cells)
-    both = [_read_cell(cell, percent) for cell in distinct]
-    return np.array([*both, (math.nan, math.nan)]).T[:, codes]
+    cells, is_chance = table.cells[role], role == "probability"
+    percent = is_chance and "%" in str(table.header[role])
+    if isinstance(cells, np.ndarray):
+        return np.broadcast_to(cells.astype(float) / (100 if percent else 1), (2, len(cells)))
+    read = [_read_cell(cell, percent) for cell in cells.categories.tolist()]
+    both = np.array([*read, (math.nan, math.nan)]).T
+    if is_chance:  # only one reading of "1.000" is a probability, which shows the decimal mark
+        both[(both > 1 + MAX_SUM_ERROR) & (both[::-1] <= 1)] = np.nan
+    return both[:, cells.codes]
 
 
 def _read_cell(cell: Any, percent: bool) -> tuple[float, float]:
