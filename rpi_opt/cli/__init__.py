@@ -3,6 +3,7 @@
 Commands import the library inside their bodies, so that `--help` is instant.
 """
 
+import io
 import sys
 
 import typer
@@ -24,6 +25,9 @@ app.command(no_args_is_help=True)(reproduce.reproduce)
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. What a user can put right is one line on standard error, and status 1."""
+    # Output sent to a file on Windows is in an encoding such as cp1252, which lacks "⁶".
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="rpi-opt")
     except (InputError, SolverError, OSError, MemoryError) as error:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from rpi_opt.solvers.certificates import require_discounted
 def compare(
     mdp: FiniteMDP,
     algorithms: Mapping[str, Callable[..., Result]],
-    features: Mapping[Any, Any],
-    seeds: Seeds | Callable[..., Seeds],
+    features: Mapping[Any, Any] | None = None,
+    seeds: Seeds | Callable[..., Seeds] = 1,
     *,
+    state_features: Mapping[Any, Any] | None = None,
     points: int = 20,
     **options: Any,
 ) -> xr.Dataset:
@@ -35,8 +37,9 @@ def compare(
         By name, functions like `rpi`, called as ``algorithm(mdp, features)``. Each also gets those
         of ``initial_policy`` (random and deterministic), ``seed`` and ``max_iterations``
         (``points - 1``) that it has as parameters, unless `functools.partial` has set them.
-    features
+    features, state_features
         By label, an array, or a function called as ``function(mdp, seed=seed)`` that returns one.
+        The second kind is passed as ``state_features=``.
     seeds, **options
         As for `sweep`: `store`, `workers`, `scheduler` and so on.
     points
@@ -48,8 +51,8 @@ def compare(
         Over ``(algorithm, features, seed)``: the curves ``true_return`` and ``estimate``; the last
         row's ``terminal_return``, ``lower``, ``upper``, ``gap``, ``sweeps`` and ``grown``;
         ``iterations`` and ``stop_reason``; and, at their worst over all iterations and pairs,
-        ``overshoot``, by which f_k exceeded the exact Q of its policy, and ``fall``, by which it
-        was below f_(k-1). For a cost model, returns are costs and those two are mirrored.
+        ``overshoot``, by which f_k exceeded the exact value of its policy, and ``fall``, by which
+        it was below f_(k-1). For a cost model, returns are costs and those two are mirrored.
 
     Examples
     --------
@@ -60,12 +63,15 @@ def compare(
     array([[[29.74, 29.74]]])
     """
     require_discounted(mdp, "compare")
-    for name, given in {"algorithms": algorithms, "features": features}.items():
-        if not isinstance(given, Mapping):
+    kinds = {"features": features, "state_features": state_features}
+    for name, given in {"algorithms": algorithms, **kinds}.items():
+        if not isinstance(given, Mapping | None):
             raise InputError(f"{name} must be a dict by name, not a {type(given).__name__}.")
-    grid = {"algorithm": algorithms, "features": features}
+    if both := (features or {}).keys() & (state_features or {}).keys():
+        raise InputError(f"{both.pop()!r} labels both features and state_features. Rename one.")
+    sets = {at: (kind, each) for kind, given in kinds.items() for at, each in (given or {}).items()}
     fixed = {"mdp": mdp, "points": check_count(points, "points", 2)}
-    return sweep(_run, grid, seeds, fixed=fixed, **options)
+    return sweep(_run, {"algorithm": algorithms, "features": sets}, seeds, fixed=fixed, **options)
 
 
 def _run(
@@ -80,17 +86,22 @@ def _run(
         "max_iterations": points - 1,
     }
     unset = inspect.signature(algorithm).parameters.keys() - getattr(algorithm, "keywords", {})
-    result = algorithm(
-        mdp,
-        features(mdp, seed=seed) if callable(features) else features,
-        **{name: value for name, value in offered.items() if name in unset},
-    )
-    history = result.history
-    carried = np.minimum(np.arange(points), result.iterations)
+    solver = partial(algorithm, mdp, **{name: offered[name] for name in offered.keys() & unset})
+    kind, given = features
+    matrix = given(mdp, seed=seed) if callable(given) else given
+    result = solver(matrix) if kind == "features" else solver(state_features=matrix)
+    history, noun = result.history, "cost (lower is better)" if mdp.minimise else "return"
+    carried, title = np.minimum(np.arange(points), result.iterations), noun.capitalize()
     return {
-        "true_return": ("iteration", history["true_return"].values[carried]),
-        "estimate": ("iteration", history["estimate"].values[carried]),
-        "terminal_return": history["true_return"].values[-1],
+        **{
+            name: ("iteration", history[name].values[carried], {"long_name": title})
+            for name in ("true_return", "estimate")
+        },
+        "terminal_return": (
+            (),
+            history["true_return"].values[-1],
+            {"long_name": f"Terminal {noun}"},
+        ),
         **{name: history[name].values[-1] for name in ("lower", "upper", "gap", "sweeps")},
         "grown": history.sizes.get("grown_feature", 0),
         "iterations": result.iterations,
@@ -102,21 +113,16 @@ def _run(
 def _breaches(result: Result) -> dict[str, float]:
     """How far the estimates, rebuilt from their weights, break the two promises of RPI."""
     mdp, model, history = result.mdp, result.mdp.pairs, result.history
-    estimates = result.features @ history["weights"].values.T
-    estimates += np.outer(model.live, history["intercept"].values)
+    over_states = result.settings.get("estimates") == "states"
+    estimates = result.features @ history["weights"].values.T + history["intercept"].values
     if result.grown_features is not None:
         estimates += result.grown_features @ history["grown_weights"].values.T
-    estimates = mdp.signed(estimates.T)
+    estimates = mdp.signed(estimates.T) * (~model.terminal if over_states else model.live)
 
-    mixed = {}
-    if "probabilities" in history:
-        mixed = dict(
-            zip(
-                history["stochastic_iteration"].values, history["probabilities"].values, strict=True
-            )
-        )
+    mixed = list(history.indexes.get("stochastic_iteration", ()))
     solver, overshoot = model.solver(), 0.0
     for k, (f, actions) in enumerate(zip(estimates, history["policy"].values, strict=True)):
-        policy = Policy(mdp.read_policy(actions).pairs, mixed.get(k))
-        overshoot = max(overshoot, (f - model.backup(model.evaluate(policy, solver))).max())
+        chances = history["probabilities"].values[mixed.index(k)] if k in mixed else None
+        values = model.evaluate(Policy(mdp.read_policy(actions).pairs, chances), solver)
+        overshoot = max(overshoot, (f - (values if over_states else model.backup(values))).max())
     return {"overshoot": overshoot, "fall": largest(np.diff(estimates, axis=0).clip(max=0.0))}

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from markdown_it import MarkdownIt
+from matplotlib.text import Text
 from scipy import stats
 
+import rpi_opt as ro
 from rpi_opt import experiments as ex
 from rpi_opt.errors import InputError
 
@@ -132,7 +134,7 @@ def test_equal_scores_and_odd_labels_can_be_drawn(tmp_path):
     figure = ex.densities(runs, "score", hue="name")
     ex.save_figure(figure, tmp_path / "figure.png")
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
-    assert len(figure.legends[0].texts) == 3
+    assert [text.get_text() for text in figure.legends[0].texts] == [r"\$\nope\$", "_low", "Mean"]
     with pytest.raises(InputError, match=r"use \.png"):
         ex.save_figure(figure, tmp_path / "figure.doc")
 
@@ -152,3 +154,75 @@ def test_equal_scores_and_odd_labels_can_be_drawn(tmp_path):
 def test_bad_arguments_are_named(runs, call, message):
     with pytest.raises(InputError, match=message):
         call(runs)
+
+
+def texts(figure):
+    return [text.get_text() for text in figure.findobj(Text)]
+
+
+@pytest.mark.parametrize(
+    ("minimise", "said", "unsaid"), [(True, "cost", "return"), (False, "return", "cost")]
+)
+def test_a_cost_is_called_a_cost(minimise, said, unsaid):
+    paid = {"costs" if minimise else "rewards": [[1.0, 2], [3, 0]]}
+    mdp = ro.FiniteMDP(np.full((2, 2, 2), 0.5), discount=0.9, **paid)
+    runs = ex.compare(mdp, {"RPI": ro.rpi}, {"table": ro.features.tabular(mdp)}, 2).squeeze(
+        "features"
+    )
+    curves = runs["true_return"]
+    for words in (
+        texts(ex.learning_curves(runs, "true_return", estimate="estimate", hue="algorithm")),
+        texts(ex.densities(runs, "terminal_return", hue="algorithm")),
+        texts(ex.densities(runs, ex.terminal_return(curves), hue="algorithm")),
+        texts(ex.densities(runs, ex.auc(curves), hue="algorithm")),
+        texts(ex.plot_against(runs, "algorithm")),
+        ex.table(runs, "terminal_return", rows="algorithm")["metric"],
+    ):
+        text = " ".join(words).lower()
+        assert (said in text, unsaid in text, "lower is better" in text) == (True, False, minimise)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_curves_are_scaled_to_the_returns_and_the_last_estimate(sign):
+    def run(name):
+        return {
+            "true": ("step", sign * np.array([80, 90, 100])),
+            "guess": ("step", sign * np.array([-1e6, 0, 70])),
+        }
+
+    figure = ex.learning_curves(
+        ex.sweep(run, {"name": ["a"]}), "true", estimate="guess", hue="name"
+    )
+    low, high = sorted(sign * np.array(figure.axes[0].get_ylim()))
+    assert 65 < low < 70 < 100 < high < 105
+
+
+def test_figures_match_computed_values_by_label(runs):
+    scores = ex.terminal_return(runs["curve"]).isel(seed=slice(None, None, -1))
+    mean = ex.densities(runs, scores, hue="slope", panels="width").axes[1].lines[0]
+    assert mean.get_xdata()[0] == pytest.approx(305 / 3)
+    late = runs["curve"].sel(step=[100, 50])
+    figure = ex.learning_curves(runs, "curve", hue="slope", panels="width", estimate=late)
+    assert figure.axes[0].lines[1].get_xydata().tolist() == [[100, 106], [50, 56]]
+
+
+def test_a_study_is_drawn_in_the_order_of_its_setting():
+    def run(price, shop):
+        return {"sales": len(shop) / price, "note": shop, "by_day": ("day", [1, 2])}
+
+    study = ex.sweep(run, {"price": [4, 1, 2], "shop": ["ab", "abcd"]})
+    (axes,) = ex.plot_against(study, "price").axes
+    assert [bars.lines[0].get_xydata().tolist() for bars in axes.containers] == [
+        [[1, 2], [2, 1], [4, 0.5]],
+        [[1, 4], [2, 2], [4, 1]],
+    ]
+    assert ex.table(study, "sales", rows="price", columns="shop").values[0].tolist() == [
+        "4",
+        "Sales",
+        "0.5",
+        "1.0",
+    ]
+    with pytest.raises(InputError, match="not one number a run"):
+        ex.plot_against(study, "price", "by_day")
+    with pytest.raises(InputError, match=r"over \['price', 'shop'\]"):
+        ex.plot_against(study, "cost")

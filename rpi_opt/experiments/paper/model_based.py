@@ -35,7 +35,6 @@ class ModelBased(Experiment):
     column: str  # what the labels of `features` are called
     digits: int  # the decimal places of a return
     auc: tuple[str, float]  # the title of the area under the curve, and its unit
-    ylim: tuple[float, float]
     seeds: int = 100
     most_seeds: Mapping[tuple[str, Any], int] = field(default_factory=dict)  # in slow cells
     published: Cells | None = None
@@ -68,7 +67,7 @@ class ModelBased(Experiment):
 
         optimum = float(self.mdp.pairs.initial @ solve(self.mdp).values.values)
         layout: dict[str, Any] = {"hue": "algorithm", "panels": self.column, "optimum": optimum}
-        curves = partial(learning_curves, runs, "true_return", estimate="estimate", ylim=self.ylim)
+        curves = partial(learning_curves, runs, "true_return", estimate="estimate")
         drawings: dict[str, tuple[Any, list[str]]] = {
             "curves": (curves, [RPI, AMPI_Q, TRPO]),
             "densities": (partial(densities, runs, "terminal_return"), [RPI, AMPI_Q, TRPO]),
@@ -121,7 +120,6 @@ def inventory() -> ModelBased:
         column="d",
         digits=1,
         auc=(AUC_E3, 1e3),
-        ylim=(400, 1100),
         most_seeds={(name, 500): 25 for name in (ALP, CONSERVATIVE, GROWN)},
         published=cells(TABLE_I, sets),
     )
@@ -141,4 +139,4 @@ def chain() -> ModelBased:
     mdp = mdps.chain_walk()
     random, smooth = partial(features.random, count=90), features.radial_basis(mdp, 10)
     sets = {"90 random": random, "20 Gaussian": smooth}
-    return ModelBased(mdp, algorithms, sets, "features", 3, auc=("AUC", 1.0), ylim=(-0.1, 3.0))
+    return ModelBased(mdp, algorithms, sets, column="features", digits=3, auc=("AUC", 1.0))

@@ -1,4 +1,4 @@
-"""Learning curves and densities of scores, a panel for each value of a setting.
+"""Learning curves, densities of scores, and studies of a setting.
 
 Figures are built without pyplot, so they need no display and leave no global state behind.
 """
@@ -16,31 +16,18 @@ import xarray as xr
 
 from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.reports.metrics import summarize, variable
+from rpi_opt.experiments.reports.metrics import Metrics, summarize, title_of, titled, variable
 from rpi_opt.experiments.sweeps.outputs import FAILED, OK
-from rpi_opt.experiments.sweeps.plan import RESERVED_NAMES
-from rpi_opt.solvers.programs.tolerances import ROUNDING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # From Okabe and Ito's palette, and Tol's: readers with colour blindness can tell them apart.
-_COLOURS = [
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#332288",
-    "#56B4E9",
-    "#E69F00",
-    "#44AA99",
-    "#882255",
-]
+_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#332288", "#56B4E9", "#E69F00"]
+_COLOURS += ["#44AA99", "#882255"]
 _PANEL_INCHES = (3.1, 2.4)
 _REFERENCE_STYLE: dict[str, Any] = {"color": "0.15", "linewidth": 0.9, "linestyle": "-."}
-# A sample narrower than this share of the axis would be hidden by the line at its mean.
-_POINT_MASS = 1e-3
 
 
 def learning_curves(
@@ -53,7 +40,7 @@ def learning_curves(
     estimate: str | xr.DataArray | None = None,
     optimum: float | None = None,
     xlabel: str | None = None,
-    ylabel: str = "Return",
+    ylabel: str | None = None,
     ylim: tuple[float, float] | None = None,
 ) -> Figure:
     """Draw mean curves over seeds, with bands of one standard deviation.
@@ -73,7 +60,8 @@ def learning_curves(
     optimum
         A level to mark.
     xlabel, ylabel, ylim
-        The axes' titles, and the range of returns shown.
+        The axes' titles, and the range shown. That is by default the range of the returns, as
+        first estimates can lie far from them.
 
     Examples
     --------
@@ -89,22 +77,36 @@ def learning_curves(
     estimated = None if estimate is None else summarize(runs, estimate)["mean"]
     colours = _colours(runs, hue, show)
     figure, cells = _panels(runs, hue, panels, colours)
+    returns, last_estimates = [] if optimum is None else [optimum], []
     for axes, cell, colour in cells:
         steps, mean, std = (true.sel(cell)[name].values for name in (step, "mean", "std"))
         axes.plot(steps, mean, color=colour, linewidth=1.6)
         axes.fill_between(steps, mean - std, mean + std, color=colour, alpha=0.15, linewidth=0)
+        returns += [*mean, *(mean - std), *(mean + std)]
         if estimated is not None:
-            axes.plot(steps, estimated.sel(cell), color=colour, linewidth=1.2, linestyle="--")
+            line = estimated.sel(cell)
+            axes.plot(line[step], line, color=colour, linewidth=1.2, linestyle="--")
+            last_estimates += list(line.dropna(step).values[-1:])
     for axes in figure.axes:
         axes.margins(x=0)
         axes.locator_params(axis="x", nbins=5, integer=True, steps=[1, 2, 5, 10])
+        axes.set_ylim(ylim or _range(returns, last_estimates))
         if optimum is not None:
             axes.axhline(optimum, **_REFERENCE_STYLE)
-        if ylim is not None:
-            axes.set_ylim(ylim)
-    keys = {} if estimate is None else {"True return": "-", "Estimate": "--"}
+    keys = {} if estimate is None else {"True": "-", "Estimate": "--"}
+    ylabel = ylabel or title_of(variable(runs, values))
     _finish(figure, colours, hue, xlabel or step.capitalize(), ylabel, keys, optimum)
     return figure
+
+
+def _range(returns: list[float], estimates: list[float]) -> Any:
+    """The returns, and those estimates that leave them a third of the axis or more."""
+    if not (shown := list(filter(math.isfinite, returns))):
+        return None
+    low, high = min(shown), max(shown)
+    width = max(high - low, 0.01 * abs(high)) or 1.0
+    shown += [level for level in estimates if low - width <= level <= high + width]
+    return min(shown) - 0.05 * width, max(shown) + 0.05 * width
 
 
 def densities(
@@ -115,7 +117,7 @@ def densities(
     panels: str | None = None,
     show: Collection[Any] | None = None,
     optimum: float | None = None,
-    xlabel: str = "Terminal return",
+    xlabel: str | None = None,
 ) -> Figure:
     """Draw Gaussian kernel densities of a score over seeds, with a dotted line at each mean.
 
@@ -142,9 +144,11 @@ def densities(
     _other_dims(scores, hue, panels, expected=0)
     colours = _colours(runs, hue, show)
     figure, cells = _panels(runs, hue, panels, colours)
-    narrow = _POINT_MASS * float(scores.max() - scores.min()) + ROUNDING * float(abs(scores).max())
+    # A narrower sample would be hidden by the line at its mean, or differs only by rounding.
+    narrow = float(1e-3 * (scores.max() - scores.min()) + 1e-12 * abs(scores).max())
+    scores, status = xr.align(scores, variable(runs, "status"))
     for axes, cell, colour in cells:
-        sample = scores.sel(cell).values[runs["status"].sel(cell).values == OK]
+        sample = scores.sel(cell).values[status.sel(cell).values == OK]
         if not np.isfinite(sample).all():
             continue
         axes.axvline(sample.mean(), color=colour, linewidth=1.2, linestyle=":")
@@ -162,13 +166,12 @@ def densities(
         axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
         if optimum is not None:
             axes.axvline(optimum, **_REFERENCE_STYLE)
+    xlabel = xlabel or title_of(scores)
     _finish(figure, colours, hue, xlabel, "Density, relative to its peak", {"Mean": ":"}, optimum)
     return figure
 
 
-def plot_against(
-    runs: xr.Dataset, setting: str, values: str | Collection[str] | None = None
-) -> Figure:
+def plot_against(runs: xr.Dataset, setting: str, metrics: Metrics | None = None) -> Figure:
     """Draw a study: a panel for each output, against one setting.
 
     Parameters
@@ -178,8 +181,8 @@ def plot_against(
         and bars one standard deviation.
     setting
         The setting that goes across.
-    values
-        The outputs to draw; by default, all that are one number a run.
+    metrics
+        As for `table`; by default, all outputs that are one number a run.
 
     Examples
     --------
@@ -188,26 +191,31 @@ def plot_against(
     >>> plot_against(study, "price").axes[0].lines[0].get_xydata()[:, 1]
     array([8., 7., 5.])
     """
-    from matplotlib.figure import Figure
-
-    settings = [str(dim) for dim in runs["status"].dims if dim != "seed"]
-    if setting not in settings or len(settings) > 2:
-        raise InputError(f"Name one of at most two settings; the runs vary {settings}.")
-    hue = next((name for name in settings if name != setting), None)
-    drawable = [
-        str(name)
-        for name, data in runs.items()
-        if name not in RESERVED_NAMES and data.dims == runs["status"].dims and data.dtype == float
-    ]
-    names = drawable if values is None else [values] if isinstance(values, str) else list(values)
-    figure = Figure(figsize=(3.1 * len(names), 3), layout="constrained")
+    dims = runs["status"].dims
+    others = [str(dim) for dim in dims if dim not in (setting, "seed")]
+    if setting not in dims or len(others) > 1:
+        raise InputError(f"Name one of at most two settings. The runs are over {list(dims)}.")
+    numbers = [str(name) for name, x in runs.items() if x.dims == dims and x.dtype == float]
+    metrics = titled(runs, metrics or [name for name in numbers if name != "cpu_seconds"])
+    hue = others[0] if others else ""
     colours = _colours(runs, hue, None) if hue else {None: _COLOURS[0]}
-    for index, name in enumerate(names):
-        axes = figure.add_subplot(1, len(names), index + 1, title=_plain(name))
+    is_number = runs[setting].dtype.kind in "iuf" and np.isfinite(runs[setting]).all()
+    at = np.sort(runs[setting].values) if is_number else runs[setting].values
+    across = at if is_number else list(map(_plain, at))
+    figure = _grid(list(metrics), shared=False)
+    for axes, (title, values) in zip(figure.axes, metrics.items(), strict=True):
+        summary = summarize(runs, values).sel({setting: at})
+        if set(summary.dims) != {setting, *others}:
+            raise InputError(f"{title!r} is not one number a run. Select or reduce it first.")
         for label, colour in colours.items():
-            line = summarize(runs, name).sel({hue: label} if hue else {}).sortby(setting)
-            axes.errorbar(line[setting], line["mean"], line["std"], color=colour, marker="o")
-    figure.supxlabel(_plain(setting), fontsize=10)
+            line = summary.sel({hue: label} if hue else {})
+            style = "o-" if is_number else "o"
+            axes.errorbar(across, line["mean"], line["std"], fmt=style, color=colour, markersize=4)
+        if is_number and at[-1] >= 100 * at[0] > 0:
+            axes.set_xscale("log")
+        if failed := int(summary["failed"].sum()):
+            axes.text(0.03, 0.03, f"{failed} failed", transform=axes.transAxes, fontsize=8)
+    _finish(figure, colours if hue else {}, hue, setting, "", {}, None)
     return figure
 
 
@@ -247,27 +255,36 @@ def _colours(runs: xr.Dataset, hue: str, show: Collection[Any] | None) -> dict[A
     return {label: colours[label] for label in show}
 
 
+def _grid(titles: list[str], shared: bool) -> Figure:
+    """A figure with an empty panel for each title."""
+    from matplotlib.figure import Figure
+
+    if not titles:
+        raise InputError("The runs have no output that is one number a run.")
+    across = 2 if len(titles) == 4 else min(len(titles), 3)
+    down = math.ceil(len(titles) / across)
+    width, height = _PANEL_INCHES
+    size = (max(across, 2) * width, max(down, 1.3) * height + 0.8)
+    figure = Figure(figsize=size, layout="constrained")
+    for index, title in enumerate(titles):
+        first = figure.axes[0] if index and shared else None
+        axes = figure.add_subplot(down, across, index + 1, sharex=first, sharey=first)
+        axes.set_title(_plain(title), fontsize=10)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="0.92", linewidth=0.6)
+        axes.set_axisbelow(True)
+        axes.tick_params(labelsize=8.5, labelleft=not shared or index % across == 0)
+    return figure
+
+
 def _panels(
     runs: xr.Dataset, hue: str, panels: str | None, colours: dict[Any, str]
 ) -> tuple[Figure, list[tuple[Axes, dict[str, Any], str]]]:
     """Lay out the panels, and list the cells that can be drawn with their axes and colours."""
-    from matplotlib.figure import Figure
-
     places = [{}] if panels is None else [{panels: at} for at in runs[panels].values.tolist()]
-    across = 2 if len(places) == 4 else min(len(places), 3)
-    down = math.ceil(len(places) / across)
-    width, height = _PANEL_INCHES
-    size = (max(across, 2) * width, max(down, 1.3) * height + 0.8)
-    figure = Figure(figsize=size, layout="constrained")
+    figure = _grid(["".join(f"{k} = {v}" for k, v in at.items()) for at in places], shared=True)
     cells = []
-    for index, place in enumerate(places):
-        first = figure.axes[0] if index else None
-        axes = figure.add_subplot(down, across, index + 1, sharex=first, sharey=first)
-        axes.set_title("".join(_plain(f"{k} = {v}") for k, v in place.items()), fontsize=10)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="0.92", linewidth=0.6)
-        axes.set_axisbelow(True)
-        axes.tick_params(labelsize=8.5, labelleft=index % across == 0)
+    for axes, place in zip(figure.axes, places, strict=True):
         notes = []
         for label, colour in colours.items():
             status = runs["status"].sel({**place, hue: label}).values
@@ -292,23 +309,20 @@ def _finish(
     """Add the axes' titles and one legend above all panels."""
     from matplotlib.lines import Line2D
 
-    keys = [
-        (Line2D([], [], color=colour, linewidth=3), at if isinstance(at, str) else f"{hue} = {at}")
-        for at, colour in colours.items()
-    ]
-    keys += [(Line2D([], [], color="0.4", ls=style), name) for name, style in line_styles.items()]
-    if optimum is not None:
-        keys.append((Line2D([], [], **_REFERENCE_STYLE), "Optimum"))
-    # A key takes about this many inches: its line, and then each character.
-    widest = 0.55 + 0.07 * max(len(name) for _, name in keys)
-    lines = math.ceil(len(keys) / max(1, int(figure.get_figwidth() / widest)))
-    figure.legend(
-        [handle for handle, _ in keys],
-        [_plain(name) for _, name in keys],
-        loc="outside upper center",
-        ncols=math.ceil(len(keys) / lines),
-        frameon=False,
-        fontsize=9,
-    )
     figure.supxlabel(_plain(xlabel), fontsize=10)
     figure.supylabel(_plain(ylabel), fontsize=10)
+    names = [at if isinstance(at, str) else f"{hue} = {at}" for at in colours] + list(line_styles)
+    keys = [Line2D([], [], color=colour, linewidth=3) for colour in colours.values()]
+    keys += [Line2D([], [], color="0.4", linestyle=style) for style in line_styles.values()]
+    if optimum is not None:
+        names, keys = [*names, "Optimum"], [*keys, Line2D([], [], **_REFERENCE_STYLE)]
+    if not keys:
+        return
+    # A key takes about this many inches: its line, and then each character.
+    fit = max(1, int(figure.get_figwidth() / (0.55 + 0.07 * max(map(len, names)))))
+    columns = math.ceil(len(keys) / math.ceil(len(keys) / fit))
+    style: dict[str, Any] = {"loc": "outside upper center", "frameon": False, "fontsize": 9}
+    # The names go in afterwards, as matplotlib 3.9 would drop those that start with "_".
+    legend = figure.legend(keys, [" "] * len(keys), ncols=columns, **style)
+    for text, name in zip(legend.texts, names, strict=True):
+        text.set_text(_plain(name))

@@ -1,11 +1,16 @@
 """Scores of learning curves, and their statistics over seeds."""
 
+from collections.abc import Collection, Mapping
+
 import numpy as np
 import xarray as xr
 from scipy import special
 
 from rpi_opt.errors import InputError
 from rpi_opt.experiments.sweeps.outputs import FAILED, NOT_RUN
+
+Metrics = str | Collection[str] | Mapping[str, str | xr.DataArray]
+"""Names of variables, or by title either a name or an array computed from the runs."""
 
 
 def _along(curves: xr.DataArray, dim: str | None) -> str:
@@ -43,7 +48,8 @@ def terminal_return(
     steps = curves[dim].values
     used = steps[-1] - steps < last_fraction * (steps[-1] - steps[0])
     used[-1] = True
-    return curves.isel({dim: used}).mean(dim, skipna=False)
+    score = curves.isel({dim: used}).mean(dim, skipna=False)
+    return score.assign_attrs(long_name=f"Terminal {title_of(curves).lower()}")
 
 
 def auc(curves: xr.DataArray, dim: str | None = None) -> xr.DataArray:
@@ -62,7 +68,8 @@ def auc(curves: xr.DataArray, dim: str | None = None) -> xr.DataArray:
     30.0
     """
     dim = _along(curves, dim)
-    return curves.assign_coords({dim: curves[dim]}).integrate(dim)
+    area = curves.assign_coords({dim: curves[dim]}).integrate(dim)
+    return area.assign_attrs(long_name=f"AUC of {title_of(curves).lower()}")
 
 
 def summarize(
@@ -96,7 +103,7 @@ def summarize(
     """
     if not 0 < confidence < 1:
         raise InputError(f"confidence must be between 0 and 1, not {confidence}.")
-    status, data = (seeded(variable(runs, given)) for given in ("status", values))
+    status, data = xr.align(variable(runs, "status"), variable(runs, values))
     ran = status != NOT_RUN
     count = ran.sum("seed")
     mean = data.where(ran, 0).sum("seed", skipna=False) / count.where(count > 0)
@@ -108,15 +115,27 @@ def summarize(
     return xr.Dataset({**statistics, "count": count, "failed": failed})
 
 
-def seeded(values: xr.DataArray) -> xr.DataArray:
-    """Return `values` with a dimension of seeds, which a study lacks."""
-    return values if "seed" in values.dims else values.expand_dims("seed")
-
-
 def variable(runs: xr.Dataset, values: str | xr.DataArray) -> xr.DataArray:
-    """Return `values`, looked up in `runs` if it is a name."""
-    if not isinstance(values, str):
-        return values
-    if values not in runs:
-        raise InputError(f"The runs have no {values!r}; they have {', '.join(map(str, runs))}.")
-    return runs[values]
+    """Return `values`, looked up in `runs` if it is a name. A study gets one seed."""
+    if isinstance(values, str):
+        if values not in runs:
+            raise InputError(f"The runs have no {values!r}; they have {', '.join(map(str, runs))}.")
+        values = runs[values]
+    return values if "seed" in runs.dims else values.expand_dims("seed")
+
+
+def title_of(values: xr.DataArray) -> str:
+    """Return what to call `values`: its ``long_name``, which says if it is a cost, or its name."""
+    name = str(values.name or "value").replace("_", " ")
+    return str(values.attrs.get("long_name", name[0].upper() + name[1:]))
+
+
+def titled(runs: xr.Dataset, metrics: Metrics) -> dict[str, str | xr.DataArray]:
+    """Return `metrics` by title."""
+    if isinstance(metrics, Mapping):
+        return dict(metrics)
+    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    titles = [title_of(variable(runs, name)) for name in names]
+    return {
+        t if titles.count(t) == 1 else f"{t}: {n}": n for t, n in zip(titles, names, strict=True)
+    }

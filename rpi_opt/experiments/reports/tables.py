@@ -11,7 +11,7 @@ import xarray as xr
 
 from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
-from rpi_opt.experiments.reports.metrics import summarize
+from rpi_opt.experiments.reports.metrics import Metrics, summarize, titled
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -34,7 +34,7 @@ _SCORE = re.compile(r"-[\d.]+( ± [\d.]+)?( \(n=\d+\))?")
 
 def table(
     runs: xr.Dataset,
-    metrics: Mapping[str, str | xr.DataArray],
+    metrics: Metrics,
     *,
     rows: str,
     columns: str | None = None,
@@ -50,7 +50,7 @@ def table(
     runs
         What `sweep` returned.
     metrics
-        For each metric's title, a variable's name or an array of shape ``(rows, columns, seed)``.
+        Names of variables, or by title a name or an array of shape ``(rows, columns, seed)``.
     rows, columns
         The settings that go down and across.
     digits
@@ -80,7 +80,7 @@ def table(
     """
     if spread not in ("std", "ci"):
         raise InputError(f"spread must be 'std' or 'ci', not {spread!r}.")
-    summaries = {title: summarize(runs, values) for title, values in metrics.items()}
+    summaries = {title: summarize(runs, values) for title, values in titled(runs, metrics).items()}
     dims = [rows] if columns is None else [rows, columns]
     for title, summary in summaries.items():
         if set(summary.dims) != set(dims):

@@ -10,7 +10,8 @@ import xarray as xr
 
 from rpi_opt.errors import InputError
 from rpi_opt.experiments.sweeps.plan import Choices, Unit
-from rpi_opt.mdps.labels import as_index, as_variable, show
+from rpi_opt.mdps.labels import as_variable
+from rpi_opt.mdps.matching import as_index, show
 
 OK, FAILED, NOT_RUN = "ok", "failed", "not run"
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
 
 import pandas as pd
@@ -61,11 +62,17 @@ def test_cartpole_resumes_and_merges(tmp_path, capsys, monkeypatch):
     assert (status, "has no runs" in printed) == (1, True)
 
 
-def test_pendulum_takes_uneven_networks(tmp_path, capsys):
+def test_pendulum_takes_uneven_networks_and_prints_to_a_file_in_cp1252(tmp_path, capsys):
     options = ["--steps", 1000, "--seeds", 1, "--algorithms", "td3", "--out", tmp_path]
-    status, printed = reproduce(capsys, "pendulum", "--widths", "8,12-6", *options)
-    assert status == 0
+    with open(tmp_path / "out.txt", "w", encoding="cp1252") as file, redirect_stdout(file):
+        assert reproduce(capsys, "pendulum", "--widths", "8,12-6", *options)[0] == 0
+    printed = (tmp_path / "out.txt").read_text("cp1252")
     assert "network = 8-8 | network = 12-6" in " ".join(printed.split())
+
+
+def test_options_for_training_are_refused_elsewhere(capsys):
+    status, printed = reproduce(capsys, "chain", "--cart-mass", 2)
+    assert (status, printed) == (1, "Error: --cart-mass is for cartpole and pendulum.\n")
 
 
 @pytest.mark.parametrize(
