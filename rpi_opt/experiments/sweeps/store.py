@@ -14,8 +14,7 @@ from rpi_opt.experiments.sweeps.fingerprint import fingerprint
 from rpi_opt.experiments.sweeps.inputs import OUTPUT, PACKAGE, Inputs, digest, is_users_file
 from rpi_opt.experiments.sweeps.outputs import Record
 from rpi_opt.experiments.sweeps.plan import Choices, Unit
-from rpi_opt.mdps.formats.packing import _from_json as label_from_json
-from rpi_opt.mdps.formats.packing import _to_json as label_to_json
+from rpi_opt.mdps.formats.packing import label_from_json, label_to_json
 
 FORMAT_VERSION = 1
 
