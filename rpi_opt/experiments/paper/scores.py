@@ -91,7 +91,7 @@ def _read(path: Path, names: list[str]) -> pd.DataFrame:
             raise InputError(f"The {name} in {found.where(row)} is {cell!r}: it must be {wanted}.")
 
     for name, (pattern, wanted) in _TEXTS.items():
-        frame[name] = [cell.strip().lower() for cell in found.cells[name]]
+        frame[name] = [str(cell).strip().lower() for cell in found.cells[name]]
         check(name, frame[name].str.fullmatch(pattern), wanted)
     check("format_version", frame["format_version"] == FORMAT_VERSION, str(FORMAT_VERSION))
     check("seed", (frame["seed"] >= 0) & (frame["seed"] % 1 == 0), "a whole number")
