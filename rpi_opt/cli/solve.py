@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rpi_opt.cli.progress import working
 from rpi_opt.errors import InputError, SolverError
+from rpi_opt.progress import working
 
 if TYPE_CHECKING:
     from rpi_opt.mdps import FiniteMDP

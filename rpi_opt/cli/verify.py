@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rpi_opt.cli.progress import working
+from rpi_opt.progress import working
 
 
 def verify(
