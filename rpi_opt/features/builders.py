@@ -1,30 +1,35 @@
 """Features from a function, from the state alone, or from several others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from scipy import sparse
 
 from rpi_opt.arrays import Floats, Ints, Matrix, as_floats, check_count
 from rpi_opt.errors import InputError
-from rpi_opt.features.matrix import FeatureMatrix, beside, checked_rows
+from rpi_opt.features.matrix import FeatureMatrix, Of, Rows, beside, of_states, read_features
+from rpi_opt.features.names import distinct, named, names_of
 from rpi_opt.mdps import FiniteMDP
-from rpi_opt.mdps.labels import as_index
 from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.matching import as_index
 
 
-def tabular(mdp: FiniteMDP) -> Matrix:
-    """One indicator for each pair, sparse. With these, RPI is policy iteration.
+def tabular(mdp: FiniteMDP, *, of: Of = "pairs") -> Matrix:
+    """One indicator for each pair or state, sparse. With these, RPI is policy iteration.
 
     >>> import rpi_opt as ro
     >>> ro.features.tabular(ro.mdps.forest()).shape
     (6, 6)
     """
-    return sparse.eye_array(mdp.n_pairs, format="csr")
+    rows = Rows(mdp, of)
+    return named(sparse.eye_array(len(rows), format="csr"), map(rows.place, range(len(rows))))
 
 
-def aggregation(mdp: FiniteMDP, groups: Any) -> Matrix:
+def aggregation(mdp: FiniteMDP, groups: Any, *, of: Of = "pairs") -> Matrix:
     """One indicator for each group of states and each action, sparse.
 
     `groups` is a number of equal runs of consecutive states, a group for each state, or a function
@@ -39,10 +44,12 @@ def aggregation(mdp: FiniteMDP, groups: Any) -> Matrix:
         groups = [groups(state) for state in mdp.states]
     elif not np.iterable(groups):
         groups = states * min(check_count(groups, "groups"), mdp.n_states) // mdp.n_states
-    group, _ = as_index(mdp.labels.align(groups, "groups")).factorize(use_na_sentinel=False)
+    groups = as_index(mdp.labels.align(groups, "groups", dims=("state",)))
+    group, names = groups.factorize(use_na_sentinel=False)
     if len(group) != mdp.n_states:
         raise InputError(f"groups has {len(group)} entries for {mdp.n_states} states.")
-    return per_action(mdp, sparse.csr_array((np.ones(len(group)), (states, group))))
+    matrix = sparse.csr_array((np.ones(len(group)), (states, group)))
+    return for_rows(Rows(mdp, of), named(matrix, (f"group {name}" for name in names)))
 
 
 def per_action(mdp: FiniteMDP, state_features: Any) -> Matrix:
@@ -54,93 +61,123 @@ def per_action(mdp: FiniteMDP, state_features: Any) -> Matrix:
            [0., 1.],
            [2., 0.]])
     """
-    matrix = as_floats(mdp.labels.align(state_features, "state_features"), "state_features")
-    if matrix.ndim != 2 or matrix.shape[0] != mdp.n_states:
-        raise InputError(f"state_features must have shape ({mdp.n_states}, k), not {matrix.shape}.")
-    matrix = sparse.csr_array(matrix)
+    matrix, names = sparse.csr_array(of_states(mdp, state_features)), names_of(state_features)
     check_size(entries=int(np.diff(matrix.indptr) @ mdp.pairs.by_state.sizes), what="This basis")
-    rows, width = matrix[mdp.pairs.state], matrix.shape[1]
-    columns = rows.indices + width * np.repeat(mdp.pairs.action, np.diff(rows.indptr))
-    return sparse.csr_array((rows.data, columns, rows.indptr), (mdp.n_pairs, width * mdp.n_actions))
+    repeated = per_group(matrix[mdp.pairs.state], mdp.pairs.action, mdp.n_actions)
+    return named(repeated, names and (f"{n}, action {a}" for a in mdp.actions for n in names))
 
 
-def random(mdp: FiniteMDP, count: int, *, seed: Any = 0) -> Floats:
+def for_rows(rows: Rows, state_features: Matrix) -> Matrix:
+    """(S, k) features as they are for states, and repeated for each action for pairs."""
+    return state_features if rows.of == "states" else per_action(rows.mdp, state_features)
+
+
+def per_group(matrix: Matrix, group: Ints, count: int) -> Matrix:
+    """Give each of `count` groups of rows its own copy of the columns. Group -1 gets none."""
+    cells, width = sparse.coo_array(matrix), matrix.shape[1]
+    kept = group[cells.row] >= 0
+    row = cells.row[kept]
+    places = row, cells.col[kept] + width * group[row].astype(np.int64)
+    return sparse.csr_array((cells.data[kept], places), (len(group), width * count))
+
+
+def random(mdp: FiniteMDP, count: int, *, seed: Any = 0, of: Of = "pairs") -> Floats:
     """The paper's features, (n_pairs, count): a constant, then draws that are uniform on [1, 5].
 
     >>> import rpi_opt as ro
     >>> ro.features.random(ro.mdps.inventory(), 50, seed=1).shape
     (2500, 50)
     """
-    check_size(entries=mdp.n_pairs * check_count(count, "count"), what="Holding these features")
-    features = np.random.default_rng(seed).uniform(1, 5, (mdp.n_pairs, count))
+    shape = len(Rows(mdp, of)), check_count(count, "count")
+    check_size(entries=shape[0] * shape[1], what="Holding these features")
+    features = np.random.default_rng(seed).uniform(1, 5, shape)
     features[:, 0] = 1.0
     return features
 
 
 def from_function(
     mdp: FiniteMDP,
-    function: Callable[[Any, Any], Any],
+    function: Callable[..., Any],
     *,
     vectorized: bool = False,
     blocked: bool = False,
+    of: Of = "pairs",
 ) -> Floats | FeatureMatrix:
-    """Features from ``function(state, action)``, which gets labels and returns d numbers.
+    """Features from ``function(state, action)``, or of states from ``function(state)``.
 
-    With `vectorized`, it gets two arrays of m labels and returns (m, d). With `blocked`, it is
-    called again whenever rows are needed, so the (n_pairs, d) matrix is never held. It must then
-    give the same numbers each time.
+    It gets labels, and returns d numbers, or a mapping from their names to them. With `vectorized`,
+    it gets arrays of m labels and returns (m, d). With `blocked`, it is called again whenever rows
+    are needed, so the whole matrix is never held. It must then give the same numbers each time.
 
     >>> import rpi_opt as ro
     >>> ro.features.from_function(ro.mdps.inventory(2), lambda s, a: [s, a, s * a])[-1]
     array([2., 2., 4.])
     """
-    labels = mdp.labels
-    names = labels.states.to_numpy(), labels.actions.to_numpy()
+    states, actions, model = mdp.states.to_numpy(), mdp.actions.to_numpy(), mdp.pairs
 
-    def rows(pairs: Ints) -> Any:
-        states, actions = names[0][labels.state[pairs]], names[1][labels.action[pairs]]
+    def evaluate(rows: Ints) -> Any:
+        labels = [states[rows if of == "states" else model.state[rows]]]
+        labels += [] if of == "states" else [actions[model.action[rows]]]
         if vectorized:
-            return function(states, actions)
-        return list(map(function, states.tolist(), actions.tolist()))
+            block = function(*labels)
+            return pd.DataFrame(block, range(len(rows))) if isinstance(block, Mapping) else block
+        block = list(map(function, *(column.tolist() for column in labels)))
+        return pd.DataFrame(block) if isinstance(block[0], Mapping | pd.Series) else block
 
-    return from_rows(mdp, rows, blocked)
+    return from_rows(Rows(mdp, of), evaluate, blocked)
 
 
-def from_rows(mdp: FiniteMDP, rows: Callable[[Ints], Any], blocked: bool) -> Floats | FeatureMatrix:
-    """Features from a function of the positions of pairs, checked as they are computed."""
-    width: int | None = None
+def from_rows(rows: Rows, evaluate: Callable[[Ints], Any], blocked: bool) -> Floats | FeatureMatrix:
+    """Features from a function of the positions of rows, checked as they are computed."""
+    first = evaluate(np.array([rows.live.argmax()]))
+    width = as_floats(first, "What the feature function returns").size
 
-    def compute(pairs: Ints) -> Floats:
-        if not len(pairs):
-            return np.zeros((0, width or 0))
-        block = as_floats(rows(pairs), "What the feature function returns")
+    def compute(positions: Ints) -> Floats:
+        if not len(positions):
+            return np.zeros((0, width))
+        block = evaluate(positions)
+        if isinstance(first, pd.DataFrame) and np.shape(block)[1:] == (width,):
+            block = pd.DataFrame(block).reindex(columns=first.columns)
+        block = as_floats(block, "What the feature function returns")
         block = block[:, None] if block.ndim == 1 else block
-        if block.ndim != 2 or len(block) != len(pairs) or width not in (None, block.shape[1]):
+        if block.shape != (len(positions), width):
             raise InputError(
-                f"For {len(pairs)} pairs from {mdp.labels.place(pairs[0])}, the feature function "
-                f"gave shape {block.shape}, not ({len(pairs)}, {width or 'd'})."
+                f"For {len(positions)} {rows.of} from {rows.place(positions[0])}, the feature "
+                f"function gave shape {block.shape}, not ({len(positions)}, {width})."
             )
-        return checked_rows(mdp, block if block.flags.owndata else block.copy(order="K"), pairs)
+        return rows.checked(block if block.flags.owndata else block.copy(order="K"), positions)
 
-    width = compute(np.array([mdp.pairs.live.argmax()])).shape[1]
-    matrix = FeatureMatrix((mdp.n_pairs, width), compute=compute)
-    return matrix if blocked else matrix.whole()
+    matrix = FeatureMatrix((len(rows), width), compute=compute, names=names_of(first))
+    return matrix if blocked else named(matrix.whole(), matrix.names)
 
 
-def join(*parts: Any) -> Matrix | FeatureMatrix:
-    """Put (n_pairs, d) features side by side: sparse if any part is, and blocked if any part is.
+def join(*parts: Any, mdp: FiniteMDP | None = None, of: Of = "pairs") -> Matrix | FeatureMatrix:
+    """Put features side by side: sparse if any part is, and blocked if any part is.
+
+    Parts with labelled rows need `mdp` to be matched to, and `of` if they are of states.
 
     >>> import rpi_opt as ro
     >>> mdp = ro.mdps.chain_walk()
     >>> ro.features.join(ro.features.polynomial(mdp, 2), ro.features.random(mdp, 4)).shape
     (100, 10)
     """
-    matrices = [
-        part if isinstance(part, FeatureMatrix) else FeatureMatrix.of(as_floats(part, "features"))
-        for part in parts
-    ]
+    matrices = [_unlabelled(p) if mdp is None else read_features(mdp, p, of) for p in parts]
     shapes = [matrix.shape for matrix in matrices]
     if {len(shape) for shape in shapes} != {2} or len({shape[0] for shape in shapes}) != 1:
-        raise InputError(f"Features to join must each have shape (n_pairs, d), not {shapes}.")
-    joined = beside(*matrices)
-    return joined if joined.held is None else joined.held
+        raise InputError(f"Features to join must be matrices of equal height, not {shapes}.")
+    joined, names = beside(*matrices), None
+    if any(matrix.names for matrix in matrices):
+        given = [name for m in matrices for name in m.names or [""] * m.shape[1]]
+        names = [name or f"feature {position}" for position, name in enumerate(given)]
+    if joined.held is None:
+        return replace(joined, names=names and distinct(names))
+    return named(joined.held, names)
+
+
+def _unlabelled(part: Any) -> FeatureMatrix:
+    if isinstance(part, FeatureMatrix):
+        return part
+    frame = part.to_pandas() if isinstance(part, xr.DataArray) and part.ndim == 2 else part
+    if isinstance(frame, pd.DataFrame) and not frame.index.equals(pd.RangeIndex(len(frame))):
+        raise InputError("To join features whose rows have labels, pass mdp=... to match them to.")
+    return FeatureMatrix.of(as_floats(part, "features"), names_of(part))

@@ -1,18 +1,23 @@
-"""Features over a model's pairs, reached only through products and chosen rows."""
+"""Features over a model's pairs or states, reached only through products and chosen rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from rpi_opt.arrays import Floats, Ints, Matrix, as_floats, dense
+from rpi_opt.arrays import Floats, Ints, Mask, Matrix, as_floats, dense
 from rpi_opt.errors import InputError
+from rpi_opt.features.names import names_of
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.matching import show
+
+Of: TypeAlias = Literal["pairs", "states"]
 
 # Numbers in one block: 4 MB, which stays in cache while a function builds it column by column.
 BLOCK_ENTRIES = 1 << 19
@@ -20,16 +25,18 @@ BLOCK_ENTRIES = 1 << 19
 
 @dataclass(frozen=True, eq=False)
 class FeatureMatrix:
-    """An (n_pairs, d) matrix that is either held, or computed block by block when needed."""
+    """An (n_pairs, d) or (S, d) matrix that is held, or computed block by block when needed."""
 
     shape: tuple[int, int]
     held: Matrix | None = None
     compute: Callable[[Ints], Floats] | None = None
     """From positions of pairs to their rows."""
+    names: tuple[str, ...] | None = None
+    """Of the columns."""
 
     @classmethod
-    def of(cls, matrix: Matrix) -> FeatureMatrix:
-        return cls(matrix.shape, held=matrix)
+    def of(cls, matrix: Matrix, names: tuple[str, ...] | None = None) -> FeatureMatrix:
+        return cls(matrix.shape, held=matrix, names=names)
 
     def rows(self, pairs: Ints) -> Floats:
         """The dense rows of these pairs."""
@@ -93,47 +100,89 @@ def beside(*parts: FeatureMatrix) -> FeatureMatrix:
     return FeatureMatrix.of(np.hstack(held))
 
 
-def read_features(mdp: FiniteMDP, features: Any) -> FeatureMatrix:
-    """A checked copy of a user's features, (S, A, d) or (n_pairs, d), zero on terminal states.
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """What features have a row for: a model's feasible pairs, or its states."""
 
-    Rows for all S·A pairs are accepted too, and those of infeasible pairs are ignored.
+    mdp: FiniteMDP
+    of: Of
+
+    def __post_init__(self) -> None:
+        if self.of not in ("pairs", "states"):
+            raise InputError(f"of must be 'pairs' or 'states', not {self.of!r}.")
+
+    def __len__(self) -> int:
+        return self.mdp.n_pairs if self.of == "pairs" else self.mdp.n_states
+
+    @cached_property
+    def live(self) -> Mask:
+        """Whether each row's state is not terminal."""
+        return self.mdp.pairs.live if self.of == "pairs" else ~self.mdp.pairs.terminal
+
+    def place(self, row: int) -> str:
+        labels = self.mdp.labels
+        return labels.place(row) if self.of == "pairs" else f"state {show(labels.states[row])}"
+
+    def checked(self, block: Matrix, rows: Ints) -> Matrix:
+        """Zero the rows of terminal states in place, and refuse anything that is not finite."""
+        is_sparse = sparse.issparse(block)
+        entries = block.data if is_sparse else block
+        if self.mdp.pairs.can_end:
+            ended = ~self.live[rows]
+            entries[np.repeat(ended, np.diff(block.indptr)) if is_sparse else ended] = 0.0
+        if not np.isfinite(entries).all():
+            cells = sparse.coo_array(block)
+            bad = np.isfinite(cells.data).argmin()
+            place = self.place(rows[cells.row[bad]])
+            raise InputError(f"Feature {cells.col[bad]} is {cells.data[bad]} at {place}.")
+        if is_sparse:
+            block.sum_duplicates()
+            block.eliminate_zeros()
+        return block
+
+
+def read_features(mdp: FiniteMDP, features: Any, of: Of = "pairs") -> FeatureMatrix:
+    """A checked copy of a user's features, in the model's order, and zero on terminal states.
+
+    Those of states are (S, k). Those of pairs are (S, A, d) or (n_pairs, d). Rows for all S·A
+    pairs are accepted too, and those of infeasible pairs are ignored.
     """
-    count, (n_states, n_actions) = mdp.n_pairs, mdp.labels.shape
+    rows, names = Rows(mdp, of), names_of(features)
     if isinstance(features, FeatureMatrix):
         if features.held is None:
-            if features.shape[0] != count:
-                raise InputError(f"features have {features.shape[0]} rows for {count} pairs.")
+            if features.shape[0] != len(rows):
+                raise InputError(f"features have {features.shape[0]} rows for {len(rows)} {of}.")
             return features
         features = features.held
-    if getattr(features, "ndim", 0) == 3:
-        features = mdp.labels.align(features, "features")
-    matrix = as_floats(features, "features")
+    matrix = _of_pairs(mdp, features) if of == "pairs" else of_states(mdp, features).copy()
+    return FeatureMatrix.of(rows.checked(matrix, np.arange(len(rows))), names)
+
+
+def of_states(mdp: FiniteMDP, features: Any) -> Matrix:
+    """(S, k) features in the model's order. They may share memory with the user's."""
+    name = "state_features"
+    matrix = as_floats(mdp.labels.align(features, name, dims=("state",)), name)
+    if matrix.ndim != 2 or matrix.shape[0] != mdp.n_states:
+        per_pair = matrix.ndim == 2 and matrix.shape[0] == mdp.n_pairs
+        raise InputError(
+            f"{name} must have shape ({mdp.n_states}, k), not {matrix.shape}."
+            + per_pair * ' For features of the state alone, give the builder of="states".'
+        )
+    return matrix
+
+
+def _of_pairs(mdp: FiniteMDP, features: Any) -> Matrix:
+    count, (n_states, n_actions) = mdp.n_pairs, mdp.labels.shape
+    matrix = as_floats(mdp.labels.align(features, "features"), "features")
     if matrix.ndim == 3 and matrix.shape[:2] == (n_states, n_actions):
         matrix = matrix.reshape(n_states * n_actions, matrix.shape[2])
     if matrix.ndim != 2 or matrix.shape[0] not in (count, n_states * n_actions):
         per_state = matrix.ndim == 2 and matrix.shape[0] == n_states
         raise InputError(
             f"features must have shape ({n_states}, {n_actions}, d) or ({count}, d), not "
-            f"{matrix.shape}." + per_state * " For features of the state, use features.per_action."
+            f"{matrix.shape}."
+            + per_state
+            * " For features of the state, use state_features= or features.per_action."
         )
-    pairs = np.arange(count)
-    cells = pairs if matrix.shape[0] == count else mdp.pairs.state * n_actions + mdp.pairs.action
-    return FeatureMatrix.of(checked_rows(mdp, matrix[cells], pairs))
-
-
-def checked_rows(mdp: FiniteMDP, rows: Matrix, pairs: Ints) -> Matrix:
-    """Zero the rows of terminal states in place, and refuse anything that is not finite."""
-    is_sparse = sparse.issparse(rows)
-    entries = rows.data if is_sparse else rows
-    if mdp.pairs.can_end:
-        ended = ~mdp.pairs.live[pairs]
-        entries[np.repeat(ended, np.diff(rows.indptr)) if is_sparse else ended] = 0.0
-    if not np.isfinite(entries).all():
-        cells = sparse.coo_array(rows)
-        bad = np.isfinite(cells.data).argmin()
-        place = mdp.labels.place(pairs[cells.row[bad]])
-        raise InputError(f"Feature {cells.col[bad]} is {cells.data[bad]} at {place}.")
-    if is_sparse:
-        rows.sum_duplicates()
-        rows.eliminate_zeros()
-    return rows
+    everywhere = mdp.pairs.state * n_actions + mdp.pairs.action
+    return matrix[np.arange(count) if matrix.shape[0] == count else everywhere]

@@ -1,42 +1,47 @@
 """Features of where a state lies: polynomials, radial bases and tiles.
 
-A state's coordinates are its label, if labels are numbers or equally long tuples of numbers, and
-otherwise its position. Each coordinate is scaled to [0, 1]. By default the features are repeated
+Each category of a text coordinate gets functions of its own. By default the features are repeated
 for each action. With `joint`, the action is one more coordinate instead, which suits actions that
 are quantities.
 """
 
 import math
 from collections.abc import Callable
-from itertools import combinations_with_replacement
-from numbers import Real
+from dataclasses import replace
+from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from rpi_opt.arrays import Floats, Ints, Matrix, check_count, check_positive
+from rpi_opt.arrays import Floats, Ints, Matrix, check_count, check_positive, dense
 from rpi_opt.errors import InputError
-from rpi_opt.features.builders import from_rows, per_action
-from rpi_opt.features.matrix import FeatureMatrix
+from rpi_opt.features.builders import for_rows, from_rows, per_action, per_group
+from rpi_opt.features.matrix import FeatureMatrix, Of, Rows
+from rpi_opt.features.names import distinct, named
+from rpi_opt.features.space import Category, Space
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.limits import check_size
 
 
 def polynomial(
-    mdp: FiniteMDP, degree: int, *, joint: bool = False, blocked: bool = False
+    mdp: FiniteMDP, degree: int, *, joint: bool = False, blocked: bool = False, of: Of = "pairs"
 ) -> Matrix | FeatureMatrix:
     """All polynomials up to a total degree, as products of Chebyshev polynomials.
 
-    `blocked` computes joint features when they are needed, and never holds them whole.
+    A category's indicator counts as degree 1. `blocked` computes joint features, or those of
+    states, when they are needed, and never holds them whole.
 
     >>> import rpi_opt as ro
     >>> ro.features.polynomial(ro.mdps.inventory(), 3, joint=True).shape
     (2500, 10)
     """
-    space = _Space(mdp, joint)
-    space.check(math.comb(check_count(degree, "degree", 0) + space.rank, degree), blocked)
+    basis, degree = _Basis(Rows(mdp, of), joint, blocked), check_count(degree, "degree", 0)
+    space, categories = basis.space, basis.space.categories
+    # A product of `size` indicators leaves the rest of the degree to the numeric coordinates.
+    sizes = range(min(degree, len(categories)) + 1)
+    widths = [math.comb(degree - size + space.rank, space.rank) for size in sizes]
+    basis.check(sum(math.comb(len(categories), size) * widths[size] for size in sizes))
     terms = [
         np.bincount(np.array(axes, dtype=int), minlength=space.rank)
         for total in range(degree + 1)
@@ -51,11 +56,26 @@ def polynomial(
                 column *= factors[axis, powers[axis]]
         return columns.T
 
-    return space.build(evaluate, blocked)
+    names = [
+        "*".join(f"T{powers[axis]}({space.names[axis]})" for axis in np.flatnonzero(powers)) or "1"
+        for powers in terms
+    ]
+    copies = [
+        (space.crossed(chosen, skip_first=True), widths[size])
+        for size in sizes
+        for chosen in combinations(categories, size)
+    ]
+    return basis.build(evaluate, names, copies)
 
 
 def radial_basis(
-    mdp: FiniteMDP, count: int, *, width: float = 1.0, joint: bool = False, blocked: bool = False
+    mdp: FiniteMDP,
+    count: int,
+    *,
+    width: float = 1.0,
+    joint: bool = False,
+    blocked: bool = False,
+    of: Of = "pairs",
 ) -> Matrix | FeatureMatrix:
     """Gaussians on a grid of `count` centres along each coordinate.
 
@@ -65,19 +85,23 @@ def radial_basis(
     >>> ro.features.radial_basis(ro.mdps.chain_walk(), 10).shape
     (100, 20)
     """
-    space = _Space(mdp, joint)
-    space.check(check_count(count, "count") ** space.rank, blocked)
+    basis = _Basis(Rows(mdp, of), joint, blocked)
+    space = basis.space
+    basis.check(check_count(count, "count") ** space.rank)
     ticks = np.linspace(0, 1, count) if count > 1 else np.array([0.5])
-    centres = ticks[np.indices([count] * space.rank).reshape(space.rank, -1).T]
+    places = np.array(list(product(range(count), repeat=space.rank)), dtype=int)
     spread = check_positive(width, "width") / max(count - 1, 1)
 
     def evaluate(points: Floats) -> Floats:
-        return np.exp(cdist(points, centres, "sqeuclidean") / (-2 * spread**2))
+        return np.exp(cdist(points, ticks[places], "sqeuclidean") / (-2 * spread**2))
 
-    return space.build(evaluate, blocked)
+    names = [f"rbf({_position(space, place)})" for place in places]
+    return basis.build(evaluate, names, [(space.crossed(space.categories), len(places))])
 
 
-def tile_coding(mdp: FiniteMDP, tiles: int, tilings: int = 4, *, joint: bool = False) -> Matrix:
+def tile_coding(
+    mdp: FiniteMDP, tiles: int, tilings: int = 4, *, joint: bool = False, of: Of = "pairs"
+) -> Matrix:
     """Indicators of `tilings` offset grids, each `tiles` wide along every coordinate. Sparse.
 
     Tiles that hold no point are left out.
@@ -86,55 +110,71 @@ def tile_coding(mdp: FiniteMDP, tiles: int, tilings: int = 4, *, joint: bool = F
     >>> ro.features.tile_coding(ro.mdps.chain_walk(), 5, 2).sum(axis=1)[:3]
     array([2., 2., 2.])
     """
-    space = _Space(mdp, joint)
-    space.check(check_count(tilings, "tilings"), blocked=False)
-    points = space.of_pairs(np.arange(mdp.n_pairs)) if joint else space.states
-    scaled = np.minimum(points, 1 - 1e-9) * check_count(tiles, "tiles")
-    grids = []
+    basis = _Basis(Rows(mdp, of), joint, blocked=False)
+    space, everywhere = basis.space, np.arange(basis.space.size)
+    basis.check(check_count(tilings, "tilings"))
+    scaled = np.minimum(space.points(everywhere), 1 - 1e-9) * check_count(tiles, "tiles")
+    category, grids, corners = space.crossed(space.categories), [], []
     for tiling in range(tilings):
         # Odd multiples shift each coordinate differently (Sutton and Barto, 2018, section 9.5.4).
         offset = tiling * (2 * np.arange(space.rank) + 1) % tilings / tilings
-        tile = np.zeros(len(points), dtype=int)
-        for column in (scaled + offset).astype(int).T:
+        tile, places = category.group, (scaled + offset).astype(int)
+        for column in places.T:
             tile = np.unique(tile * (tiles + 1) + column, return_inverse=True)[1]
-        grids.append(sparse.csr_array((np.ones(len(tile)), (np.arange(len(tile)), tile))))
-    matrix = sparse.hstack(grids, format="csr")
-    return matrix if joint else per_action(mdp, matrix)
+        grids.append(sparse.csr_array((np.ones(len(tile)), (everywhere, tile))))
+        first = np.unique(tile, return_index=True)[1]
+        corners.append((places[first], category.group[first]))
+    names = (
+        f"tile{tiling}({_position(space, place)}){category.names[group]}"
+        for tiling, found in enumerate(corners)
+        for place, group in zip(*found, strict=True)
+    )
+    matrix = named(sparse.hstack(grids, format="csr"), names)
+    return matrix if joint else for_rows(basis.rows, matrix)
 
 
-class _Space:
-    """The coordinates of a model's states, and of its actions if they are `joint`."""
+def _position(space: Space, place: Ints) -> str:
+    return " ".join(f"{name}#{step}" for name, step in zip(space.names, place, strict=True))
 
-    def __init__(self, mdp: FiniteMDP, joint: bool) -> None:
-        self.mdp, self.joint = mdp, joint
-        self.states, self.actions = _coordinates(mdp.states), _coordinates(mdp.actions)
-        self.rank = self.states.shape[1] + joint * self.actions.shape[1]
 
-    def of_pairs(self, pairs: Ints) -> Floats:
-        model = self.mdp.pairs
-        return np.hstack([self.states[model.state[pairs]], self.actions[model.action[pairs]]])
+class _Basis:
+    """Turns functions of the numeric coordinates into features."""
 
-    def check(self, width: int, blocked: bool) -> None:
-        if blocked and not self.joint:
+    def __init__(self, rows: Rows, joint: bool, blocked: bool) -> None:
+        self.rows, self.space, self.blocked = rows, Space(rows, joint), blocked
+        self.repeated = rows.of == "pairs" and not joint
+        if blocked and self.repeated:
             raise InputError("Features that are repeated for each action are sparse, not blocked.")
-        check_size(entries=width * (width if blocked else self.mdp.n_pairs), what="This basis")
 
-    def build(self, evaluate: Callable[[Floats], Floats], blocked: bool) -> Matrix | FeatureMatrix:
-        if self.joint:
-            return from_rows(self.mdp, lambda pairs: evaluate(self.of_pairs(pairs)), blocked)
-        return per_action(self.mdp, evaluate(self.states))
+    def check(self, width: int) -> None:
+        check_size(entries=width * (width if self.blocked else len(self.rows)), what="This basis")
 
+    def build(
+        self,
+        evaluate: Callable[[Floats], Floats],
+        names: list[str],
+        copies: list[tuple[Category, int]],
+    ) -> Matrix | FeatureMatrix:
+        """Each entry of `copies` gives every group of a category that many leading columns."""
+        space = self.space
 
-def _coordinates(labels: pd.Index) -> Floats:
-    items = labels.to_numpy()
-    if items.dtype == object:
-        rows = [item if isinstance(item, tuple) else (item,) for item in items]
-        numeric = all(isinstance(part, Real) for row in rows for part in row)
-        even = len({len(row) for row in rows}) == 1 and len(rows[0]) > 0
-        items = np.array(rows, dtype=float) if numeric and even else np.arange(len(rows))
-    points = items.astype(float).reshape(len(labels), -1)
-    if not np.isfinite(points).all():
-        points = np.arange(len(labels), dtype=float)[:, None]
-    points -= points.min(axis=0)
-    extent = points.max(axis=0)
-    return points[:, extent > 0] / extent[extent > 0] if extent.any() else points[:, :1]
+        def block(positions: Ints) -> Matrix:
+            columns = evaluate(space.points(positions))
+            if space.categories:
+                parts = [
+                    per_group(columns[:, :width], c.group[positions], len(c.names))
+                    for c, width in copies
+                ]
+                columns = sparse.hstack(parts, format="csr")
+            return columns
+
+        labels = [n + group for c, width in copies for group in c.names for n in names[:width]]
+        if self.blocked:
+            self.check(len(labels))
+            return replace(
+                from_rows(self.rows, lambda at: dense(block(at)), True), names=distinct(labels)
+            )
+        if self.repeated or space.categories:
+            matrix = named(block(np.arange(space.size)), labels)
+            return per_action(self.rows.mdp, matrix) if self.repeated else matrix
+        return named(from_rows(self.rows, block, blocked=False), labels)

@@ -6,6 +6,7 @@ from typing import Any
 
 from rpi_opt.errors import InputError
 from rpi_opt.features.builders import aggregation, join, random, tabular
+from rpi_opt.features.matrix import Of
 from rpi_opt.features.smooth import polynomial, radial_basis, tile_coding
 from rpi_opt.mdps import FiniteMDP
 
@@ -23,7 +24,7 @@ USAGE = (
 )
 
 
-def from_spec(mdp: FiniteMDP, spec: str) -> Any:
+def from_spec(mdp: FiniteMDP, spec: str, *, of: Of = "pairs") -> Any:
     """Features from text such as ``"polynomial:3+rbf:10"`` or ``"tiles:8:4:joint"``.
 
     >>> import rpi_opt as ro
@@ -39,5 +40,5 @@ def from_spec(mdp: FiniteMDP, spec: str) -> Any:
             inspect.signature(build).bind(mdp, *numbers, **options)
         except (KeyError, TypeError, ValueError):
             raise InputError(f"Cannot read the features {part!r}. {USAGE}") from None
-        parts.append(build(mdp, *numbers, **options))
+        parts.append(build(mdp, *numbers, **options, of=of))
     return join(*parts)
