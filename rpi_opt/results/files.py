@@ -5,19 +5,24 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
 from rpi_opt.features.matrix import FeatureMatrix
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.formats.containers import FilePath, read_netcdf, reading, write_netcdf
+from rpi_opt.mdps.formats.frames import FRAME_WRITERS, write_frame
 from rpi_opt.mdps.formats.packing import pack_matrix, pack_mdp, positions, unpack_matrix, unpack_mdp
-from rpi_opt.mdps.labels import as_index
+from rpi_opt.mdps.matching import as_index
 from rpi_opt.results.records import Answer, Certificate, Result, Solution, labelled, write
 
+SUFFIXES = (".nc", ".json", *FRAME_WRITERS)
+NETCDF = (".nc", ".nc4", ".netcdf", ".cdf", ".h5", ".hdf5", "")
 # The variables of the history carry this prefix, as it has its own policy and bounds.
 HISTORY = "history_"
 RUN_TEXTS = ("algorithm", "stop_reason", "message")
@@ -36,11 +41,23 @@ class Stored:
     unpack: Callable[[xr.Dataset], Any]
 
 
-@write.register
+@write.register(Answer)
 def write_result(answer: Answer, path: FilePath) -> None:
-    """Write an answer as netCDF. This is what its `save` method calls."""
-    holds = next(name for name, kind in KINDS.items() if isinstance(answer, kind.record))
-    write_netcdf(KINDS[holds].pack(answer).assign_attrs(holds=holds), path)
+    """Write an answer in the format that the suffix names. Its `save` method calls this."""
+    suffix = Path(path).suffix.lower()
+    if suffix in FRAME_WRITERS:
+        write_frame(answer.to_frame(), path)
+    elif suffix == ".json":
+        with atomic_path(path) as scratch:
+            scratch.write_text(answer.to_json() + "\n", encoding="utf-8")
+    elif suffix in NETCDF:
+        holds = next(name for name, kind in KINDS.items() if isinstance(answer, kind.record))
+        write_netcdf(KINDS[holds].pack(answer).assign_attrs(holds=holds), path)
+    else:
+        raise InputError(
+            f"{path}: An answer's file ends in one of {', '.join(SUFFIXES)}. Only .nc keeps all of "
+            "it. For a picture, use plot().savefig(path)."
+        )
 
 
 def read_result(path: FilePath) -> Solution | Result:
@@ -64,7 +81,8 @@ def read_result(path: FilePath) -> Solution | Result:
     ...     read_result(f"{folder}/forest.nc").values.values.round(3)
     array([26.244, 29.484, 33.484])
     """
-    with reading(path, "a result in netCDF"):
+    is_table = Path(path).suffix.lower() in SUFFIXES[1:]
+    with reading(path, "a result in netCDF" + is_table * ": only .nc keeps an answer whole"):
         data = read_netcdf(path)
         if "holds" not in data.attrs:
             raise InputError("The file holds a model and no result. Read it with read_mdp.")
@@ -110,6 +128,8 @@ def _pack_run(result: Result) -> xr.Dataset:
     attrs = {name: getattr(result, name) for name in RUN_TEXTS}
     attrs["settings"] = json.dumps(dict(result.settings), default=lambda number: number.tolist())
     attrs |= {"n_features": result.features.shape[1], **(NEWER if row == "state" else {})}
+    if result.features.names is not None:
+        attrs["feature_names"] = json.dumps(result.features.names)
     return _pack_certified(result).assign(variables).assign_attrs(attrs)
 
 
@@ -120,7 +140,9 @@ def _unpack_run(data: xr.Dataset) -> Result:
     arrays: dict[str, Any] = {name: data[name].values for name in _run_arrays(row) if name in data}
     return Result(
         mdp=mdp,
-        features=FeatureMatrix.of(features),
+        features=FeatureMatrix.of(
+            features, tuple(json.loads(attrs.get("feature_names", "[]"))) or None
+        ),
         settings=json.loads(attrs["settings"]),
         certificate=certificate,
         history=_unpack_history(mdp, data),

@@ -1,20 +1,22 @@
-"""Pictures of an answer. They are built without pyplot, so they need no display."""
+"""Pictures of an answer."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from rpi_opt.arrays import Floats, largest
+from rpi_opt.arrays import Floats, Ints, largest
 from rpi_opt.errors import InputError
-from rpi_opt.results.records import Result, Solution, draw
+from rpi_opt.results.drawing import PLAIN, name_ticks, new_figure
+from rpi_opt.results.layout import Scale, scales, short
+from rpi_opt.results.maps import draw_maps
+from rpi_opt.results.records import Answer, Result, Solution, chosen_pairs, draw, draw_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 _BLUE, _ORANGE = "#0072B2", "#D55E00"
@@ -23,7 +25,6 @@ _BAND: dict[str, Any] = {"color": _BLUE, "alpha": 0.2, "linewidth": 0}
 _FEW = 60
 # About one bin for each two pixels. More states or actions than this share bins.
 _STATE_BINS, _ACTION_BINS = 400, 80
-_MAX_TICKS, _MAX_LABEL = 12, 20
 # Early values this many times the last ones, as after a barred action, run off the picture.
 _FAR = 100
 
@@ -35,11 +36,12 @@ def optimal_return(mdp: Any) -> float:
 
 
 @draw.register(Solution)
+@draw_values.register(Answer)
 def plot_values(answer: Solution | Result) -> Figure:
-    """Draw the value of each state with its certified band, and below it the policy.
+    """Draw the policy and the values: along one coordinate, or as heat maps for more.
 
-    Beyond 400 states, neighbours share a bin. The picture then shows each bin's mean and range,
-    and how often each action is taken there.
+    With a horizon, time is one more coordinate. For the average criterion the values shown are
+    the bias, unless the gain differs between the states.
 
     Examples
     --------
@@ -52,29 +54,69 @@ def plot_values(answer: Solution | Result) -> Figure:
         raise InputError(
             f"plot_values needs a Solution or a Result, not a {type(answer).__name__}."
         )
-    mdp, certificate, values = answer.mdp, answer.certificate, answer.values.values
-    figure = _figure(5.2)
+    mdp, values, notes = answer.mdp, answer.values.values, []
+    name = "Cost" if mdp.minimise else "Value"
+    if isinstance(answer, Solution) and answer.bias is not None:
+        name = f"Average {'cost' if mdp.minimise else 'reward'}"
+        if np.ptp(values) <= 2 * answer.error_bound:
+            notes.append(f"{name} {values[0]:.6g} a step")
+            values, name = answer.bias.values, "Bias"
+    axes, actions = scales(mdp), Scale.of_labels("Action", mdp.actions)
+    if len(axes) == values.ndim == 1:
+        figure = _draw_curves(answer, axes[0], actions, values, name)
+    else:
+        chosen = actions.place[mdp.pairs.action[chosen_pairs(mdp, answer.policy)]]
+        chosen = np.where(mdp.pairs.terminal, -1, chosen).ravel()
+        plane = sorted(axes, key=lambda scale: -len(scale.levels))[:2]
+        axes.sort(key=lambda scale: scale not in plane)
+        unplaced = ((axes[0].place < 0) | (axes[:2][-1].place < 0)) & ~mdp.pairs.terminal
+        if unplaced.any():
+            notes.append(f"Not shown: {mdp.labels.name_states(np.flatnonzero(unplaced))}")
+        if values.ndim == 2:
+            times = np.arange(len(values))
+            axes = [replace(scale, place=np.tile(scale.place, len(times))) for scale in axes]
+            axes.append(Scale("time", answer.values.indexes["time"], times.repeat(mdp.n_states)))
+        name = name if isinstance(answer, Solution) else f"Estimated {name.lower()}"
+        figure = draw_maps(axes, replace(actions, place=chosen), values.ravel(), name)
+    if notes:
+        figure.supxlabel(". ".join(notes), fontsize="medium", **PLAIN)
+    return figure
+
+
+def _draw_curves(
+    answer: Solution | Result, states: Scale, actions: Scale, values: Floats, quantity: str
+) -> Figure:
+    """The value of each state with its certified band, and below it the policy.
+
+    Beyond 400 states, neighbours share a bin. The picture then shows each bin's mean and range,
+    and how often each action is taken there.
+    """
+    mdp, certificate, order = answer.mdp, answer.certificate, states.place.argsort()
+    figure = new_figure(7.0, 5.2)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 2])
     edges = _bins(mdp.n_states, _STATE_BINS)
     starts, centres = edges[:-1], (edges[:-1] + edges[1:] - 1) / 2
 
     def band(lower: Floats, upper: Floats, **style: Any) -> None:
-        ends = np.minimum.reduceat(lower, starts), np.maximum.reduceat(upper, starts)
+        ends = np.minimum.reduceat(lower[order], starts), np.maximum.reduceat(upper[order], starts)
         top.fill_between(edges - 0.5, *(np.append(e, e[-1]) for e in ends), step="post", **style)
 
-    band(certificate.lower.values, certificate.upper.values, label="Certified band", **_BAND)
+    if quantity != "Bias":
+        band(certificate.lower.values, certificate.upper.values, label="Certified band", **_BAND)
     exact = isinstance(answer, Solution)
     name, colour = ("Optimum", _BLUE) if exact else ("Estimate", _ORANGE)
     if len(starts) < mdp.n_states:
         band(values, values, color=colour, alpha=0.35, linewidth=0, label="Range in each bin")
         name += ", mean of each bin"
     style = "o" if mdp.n_states <= _FEW else "-"
-    means = np.add.reduceat(values, starts) / np.diff(edges)
+    means = np.add.reduceat(values[order], starts) / np.diff(edges)
     top.plot(centres, means, style, color=colour, markersize=4, label=name)
-    top.set_ylabel("Cost" if mdp.minimise else "Value")
-    _draw_policy(bottom, answer, edges)
-    _label(bottom.xaxis, mdp.states)
-    bottom.set(xlabel="State", ylabel="Action", xlim=(-0.5, mdp.n_states - 0.5))
+    top.set_ylabel(quantity)
+    _draw_policy(bottom, answer, states.place, actions.place, edges)
+    name_ticks(bottom.xaxis, states.levels)
+    name_ticks(bottom.yaxis, actions.levels)
+    bottom.set_xlabel("State" if states.name == "state" else short(states.name), **PLAIN)
+    bottom.set(ylabel="Action", xlim=(-0.5, mdp.n_states - 0.5))
     return _finish(figure, top)
 
 
@@ -103,7 +145,7 @@ def plot_run(result: Result, optimum: float | None = None) -> Figure:
     names = "iteration", "lower", "upper", "true_return", "estimate"
     steps, lower, upper, true, estimate = (result.history[name].values for name in names)
     optimum = optimal_return(result.mdp) if optimum is None else float(optimum)
-    figure, noun = _figure(4.0), "cost" if result.mdp.minimise else "return"
+    figure, noun = new_figure(7.0, 4.0), "cost" if result.mdp.minimise else "return"
     axes = figure.subplots()
     if result.iterations:
         axes.fill_between(steps, lower, upper, label="Certified band", **_BAND)
@@ -134,7 +176,7 @@ def _focus(axes: Axes, core: Floats, rest: Floats) -> None:
         axes.set_ylim(shown.min() - margin, shown.max() + margin)
 
 
-def _draw_policy(axes: Axes, answer: Solution | Result, edges: Floats) -> None:
+def _draw_policy(axes: Axes, answer: Solution | Result, x: Ints, y: Ints, edges: Floats) -> None:
     """Shade each action by the chance that it is taken. Terminal states stay blank."""
     mdp, model = answer.mdp, answer.mdp.pairs
     if isinstance(answer, Result):
@@ -142,7 +184,7 @@ def _draw_policy(axes: Axes, answer: Solution | Result, edges: Floats) -> None:
     else:
         chances = model.probabilities(mdp.read_policy(answer.policy))
     cells = _bins(mdp.n_actions, _ACTION_BINS) - 0.5, edges - 0.5
-    taken = np.histogram2d(model.action, model.state, cells, weights=chances * model.live)[0]
+    taken = np.histogram2d(y[model.action], x[model.state], cells, weights=chances * model.live)[0]
     shares = taken / np.diff(edges)
     # The darkest cell sets the scale, or a policy spread over many actions would be invisible.
     mesh = axes.pcolormesh(
@@ -156,34 +198,11 @@ def _draw_policy(axes: Axes, answer: Solution | Result, edges: Floats) -> None:
     mesh.set_rasterized(True)
     if not np.isin(shares, (0, 1)).all():
         axes.figure.colorbar(mesh, ax=axes, label="Share", pad=0.02, aspect=10)
-    _label(axes.yaxis, mdp.actions)
 
 
 def _bins(count: int, most: int) -> Floats:
     """Edges that split 0..count-1 into at most `most` runs, equal but for the last."""
     return np.append(np.arange(0, count, -(-count // most)), count)
-
-
-def _label(axis: Axis, labels: pd.Index) -> None:
-    """Name some of the positions on an axis. A label is never read as TeX."""
-    from matplotlib.ticker import MaxNLocator
-
-    ticks = np.arange(len(labels))
-    if len(labels) > _MAX_TICKS:
-        spaced = MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]).tick_values(0, len(labels) - 1)
-        ticks = np.array([int(tick) for tick in spaced if 0 <= tick < len(labels)])
-    texts = [" ".join(str(label).split()) for label in labels[ticks]]
-    texts = [text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "…" for text in texts]
-    style: dict[str, Any] = {"parse_math": False, "usetex": False}
-    if axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > 60:
-        style |= {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    axis.set_ticks(ticks, texts, **style)
-
-
-def _figure(height: float) -> Figure:
-    from matplotlib.figure import Figure
-
-    return Figure(figsize=(7.0, height), layout="constrained")
 
 
 def _finish(figure: Figure, axes: Axes) -> Figure:

@@ -9,12 +9,15 @@ from functools import cached_property, singledispatch
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from rpi_opt.arrays import Floats
+from rpi_opt.arrays import Floats, Ints
+from rpi_opt.errors import InputError
 from rpi_opt.features.matrix import FeatureMatrix
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.labels import as_variable
+from rpi_opt.mdps.matching import as_index
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,6 +29,13 @@ def labelled(mdp: FiniteMDP, values: Any, name: str) -> xr.DataArray:
         return mdp.labels.over_states(values, name)
     coords = {"time": np.arange(len(values)), "state": mdp.states}
     return xr.DataArray(as_variable(("time", "state"), values), coords, name=name)
+
+
+def chosen_pairs(mdp: FiniteMDP, policy: xr.DataArray) -> Ints:
+    """The pairs of an answer's policy, shaped like it."""
+    action = mdp.actions.get_indexer(as_index(policy.values.ravel())).reshape(policy.shape)
+    keys = mdp.pairs.state * mdp.n_actions + mdp.pairs.action
+    return keys.searchsorted(np.arange(mdp.n_states) * mdp.n_actions + action)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,31 +65,45 @@ class Certificate:
 class Answer:
     """What every answer can do. Each kind registers how with the functions below."""
 
+    def summary(self) -> str:
+        """What printing shows, without the policy."""
+        return summarise(self)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each state, sorted by coordinate: its action, value, and certified bounds."""
+        return tabulate(self)
+
+    def to_json(self) -> str:
+        """One object, whose `policy`, `values`, `lower` and `upper` are keyed by state."""
+        return report(self)
+
     def plot(self) -> Figure:
         """A solution's values and policy, or a run's returns and certified band by iteration."""
         return draw(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write this answer, with its model, as netCDF. `read_result` reads it back."""
+        """Write the whole answer as .nc, which `read_result` reads back.
+
+        As .csv, .tsv or .xlsx it writes `to_frame()`, and as .json `to_json()`.
+        """
         write(self, path)
 
     def __repr__(self) -> str:
-        return summarise(self)
+        return "\n".join(filter(None, [self.summary(), show_policy(self)]))
 
 
-@singledispatch
-def summarise(answer: Answer) -> str:
-    raise NotImplementedError
+def _view(name: str) -> Any:
+    """A function of an answer, which a module above this one registers for each kind."""
+
+    def missing(answer: Answer, *_: Any) -> Any:
+        raise InputError(f"A {type(answer).__name__} has no {name}.")
+
+    return singledispatch(missing)
 
 
-@singledispatch
-def draw(answer: Answer) -> Figure:
-    raise NotImplementedError
-
-
-@singledispatch
-def write(answer: Answer, path: str | os.PathLike[str]) -> None:
-    raise NotImplementedError
+summarise, tabulate, report = _view("summary"), _view("table"), _view("JSON report")
+draw, draw_values, write = _view("picture"), _view("picture of its values"), _view("file")
+show_policy = singledispatch(lambda answer: "")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,12 +156,12 @@ class Solution(Answer):
 
     def _backup(self, values: Floats) -> xr.DataArray:
         mdp, model = self.mdp, self.mdp.pairs
-        rewards = mdp.signed(values)
+        rewards = mdp.signed(values) - mdp.terminal_rewards
         # A dense product would make 0 · inf of every dead end that a pair avoids.
         q_values = model.backup(np.where(np.isfinite(rewards), rewards, 0.0))
         for infinite in set(rewards[np.isinf(rewards)]):
             q_values[model.transitions @ (rewards == infinite).astype(float) > 0] += infinite
-        return mdp.labels.over_pairs(mdp.signed(q_values), "q_values")
+        return mdp.labels.over_pairs(mdp.user_q_values(q_values), "q_values")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,7 +169,7 @@ class Result(Answer):
     """The record of a run of RPI, one of its variants, or a baseline.
 
     On states that are not terminal, the estimate is
-    ``features @ weights + intercept + grown_features @ grown_weights``. On the others it is 0.
+    ``features @ weights + intercept + grown_features @ grown_weights``. The others keep theirs.
     It is over the pairs, or over the states if ``settings["estimates"]`` is "states".
 
     `history` has a row for each iterate k, the start being 0. Row k holds the estimate f_k and
@@ -216,8 +240,9 @@ class Result(Answer):
 
     @property
     def weights(self) -> xr.DataArray:
-        """(d,) the last weights, on the features as they were given."""
-        return self.history["weights"].isel(iteration=-1, drop=True)
+        """(d,) the last weights, on the features as they were given, and by their names if any."""
+        weights, names = self.history["weights"].isel(iteration=-1, drop=True), self.features.names
+        return weights if names is None else weights.assign_coords(feature=list(names))
 
     @property
     def intercept(self) -> float:
@@ -233,3 +258,7 @@ class Result(Answer):
         if self.iterations in self.history.indexes.get("stochastic_iteration", ()):
             return self.history["probabilities"].values[-1]
         return self.mdp.pairs.probabilities(self.mdp.read_policy(self.policy))
+
+    def plot_values(self) -> Figure:
+        """The policy and the last estimate over the states, as a solution's `plot` draws them."""
+        return draw_values(self)
