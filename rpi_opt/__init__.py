@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from rpi_opt.errors import InputError, ModelError, SolverError, SolverWarning
     from rpi_opt.mdps import FiniteMDP
     from rpi_opt.mdps.formats import read_mdp, write_mdp
+    from rpi_opt.policies.episodes import Simulation
+    from rpi_opt.policies.simulation import simulate
     from rpi_opt.results import Certificate, Result, Solution
-    from rpi_opt.results.files import read_result
+    from rpi_opt.solvers import read_result
     from rpi_opt.solvers.baselines import ampi_q, approximate_lp, lspi, tighten, trpo
     from rpi_opt.solvers.certificates import certify
     from rpi_opt.solvers.exact import solve
@@ -33,8 +35,10 @@ _NAMES = {
     "errors": ["InputError", "ModelError", "SolverError", "SolverWarning"],
     "mdps": ["FiniteMDP"],
     "mdps.formats": ["read_mdp", "write_mdp"],
+    "policies.episodes": ["Simulation"],
+    "policies.simulation": ["simulate"],
     "results": ["Certificate", "Result", "Solution"],
-    "results.files": ["read_result"],
+    "solvers": ["read_result"],
     "solvers.baselines": ["ampi_q", "approximate_lp", "lspi", "tighten", "trpo"],
     "solvers.certificates": ["certify"],
     "solvers.exact": ["solve"],
@@ -55,6 +59,7 @@ __all__ = [
     "Nearest",
     "Norm",
     "Result",
+    "Simulation",
     "Solution",
     "SolverError",
     "SolverWarning",
@@ -70,6 +75,7 @@ __all__ = [
     "read_mdp",
     "read_result",
     "rpi",
+    "simulate",
     "solve",
     "tighten",
     "trpo",

@@ -8,7 +8,7 @@ import pytest
 import rpi_opt as ro
 
 PACKAGE = Path(ro.__file__).parent
-LAYERS = ["errors", "progress", "atomic", "arrays", "mdps", "features", "results", "solvers"]
+LAYERS = ["errors", "progress", "atomic", "arrays", "mdps", "features", "results", "policies", "solvers"]
 LAYERS += ["verification", "deep", "experiments", "cli"]
 MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 
