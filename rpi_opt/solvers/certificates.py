@@ -35,11 +35,15 @@ class Bounds:
     def gap(self) -> float:
         return float((self.upper - self.lower).max())
 
+    def capped(self, other: "Bounds") -> "Bounds":
+        """With the upper bound of `other` where it is less: that one is no matter of policy."""
+        return Bounds(self.lower, np.minimum(self.upper, other.upper))
+
     def labelled(self, mdp: FiniteMDP, policy: Policy) -> Certificate:
         lower, upper = (self.upper, self.lower) if mdp.minimise else (self.lower, self.upper)
         return Certificate(
-            mdp.labels.over_states(mdp.signed(lower), "lower"),
-            mdp.labels.over_states(mdp.signed(upper), "upper"),
+            mdp.labels.over_states(mdp.user_values(lower), "lower"),
+            mdp.labels.over_states(mdp.user_values(upper), "upper"),
             mdp.labels.over_states(mdp.labels.chosen(policy.pairs), "policy"),
         )
 
@@ -97,6 +101,12 @@ def bracket(
     return Bounds(lower, upper)
 
 
+def reward_bounds(model: PairModel) -> Bounds:
+    """What the rewards alone imply, for the policy that is greedy for them."""
+    best = model.by_state.max(model.rewards)
+    return bracket(model, np.zeros(model.n_states), best, best)
+
+
 def bound_policy(model: PairModel, values: Floats, policy: Policy) -> Bounds:
     """The bounds that any (S,) `values` give for `policy`."""
     q_values = model.backup(values)
@@ -132,4 +142,5 @@ def certify(mdp: FiniteMDP, q_values: Any) -> Certificate:
     require_discounted(mdp, "certify")
     table = mdp.read_q_values(q_values)
     policy = mdp.pairs.greedy(table)
-    return bound_policy(mdp.pairs, table[policy.pairs], policy).labelled(mdp, policy)
+    bounds = bound_policy(mdp.pairs, table[policy.pairs], policy)
+    return bounds.capped(reward_bounds(mdp.pairs)).labelled(mdp, policy)

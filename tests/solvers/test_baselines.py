@@ -45,7 +45,7 @@ def awkward(seed):
         costs=rng.normal(size=(S, A)),
         discount=DISCOUNT,
         feasible=feasible,
-        terminal=[2],
+        terminal={2: 0},
         actions=["x", "y", "z"],
     )
 

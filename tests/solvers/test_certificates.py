@@ -16,7 +16,7 @@ def models(draw):
         model.transitions,
         **{draw(st.sampled_from(["rewards", "costs"])): pay},
         discount=discount,
-        terminal=draw(st.sampled_from([None, [0]])),
+        terminal=draw(st.sampled_from([None, {0: 0}])),
     )
 
 

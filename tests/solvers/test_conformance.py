@@ -19,7 +19,7 @@ BANK = {
         Arrays(BASE.transitions[:, [0, 0, 1]], np.sign(BASE.rewards[:, [0, 0, 1]]), 0.9).mdp(),
         np.eye(15),
     ),
-    "terminal states": (BASE.mdp(terminal=[1, 4]), PLAIN),
+    "terminal states": (BASE.mdp(terminal={1: 0, 4: -2.5}), PLAIN),
     "costs": (ro.FiniteMDP(BASE.transitions, costs=BASE.rewards, discount=0.9), PLAIN),
     "discount 0": (BASE.mdp().with_discount(0), PLAIN),
     "discount 0.9999": (BASE.mdp().with_discount(0.9999), PLAIN),

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -100,7 +101,9 @@ def test_only_the_span_of_the_features_matters(features):
     "options", [{}, {"monotone": "mean", "norm": ro.L1(np.ones(8))}, {"gap": 1}]
 )
 def test_a_model_with_only_terminal_states_is_worth_nothing(options):
-    assert not ro.rpi(MODEL.mdp(terminal=range(8)), FEATURES, **options).q_values.any()
+    assert not ro.rpi(
+        MODEL.mdp(terminal=dict.fromkeys(range(8), 0)), FEATURES, **options
+    ).q_values.any()
 
 
 def test_a_cost_model_mirrors_its_reward_model():
@@ -161,3 +164,42 @@ def test_a_run_says_why_it_stopped(options, reason, iterations):
 def test_bad_input_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         ro.rpi(**({"mdp": MODEL.mdp(), "features": FEATURES} | options))
+
+
+@pytest.mark.parametrize("method", [ro.rpi, ro.lspi])
+def test_the_bound_on_the_optimum_is_the_best_that_any_iterate_or_the_rewards_give(method):
+    queue = ro.mdps.controlled_queue()
+    least_costs = method(queue, ro.features.polynomial(queue, 1)).history.lower.values
+    assert (np.diff(least_costs) >= 0).all()
+    assert least_costs[0] >= float(queue.costs.min()) / (1 - queue.discount)
+    wild = ro.certify(MODEL.mdp(), 1e6 * FEATURES[:, 0])
+    assert (MODEL.optimum() <= wild.upper).all()
+    assert wild.upper.max() <= 10 * MODEL.rewards.max() + 1e-9
+
+
+def test_labelled_inputs_are_matched_by_label():
+    mdp, rng = MODEL.mdp(), np.random.default_rng(0)
+    earlier = ro.rpi(mdp, FEATURES, max_iterations=1)
+    table = pd.DataFrame(rng.uniform(0.01, 1, (8, 3)) ** 3)
+    for weights in table, table[0]:
+        given = weights, earlier.q_values.to_pandas(), earlier.policy.to_pandas()
+        runs = [
+            ro.rpi(mdp, FEATURES, ro.L1(norm), start=start, initial_policy=policy).q_values
+            for norm, start, policy in ([x.values for x in given], [x[::-1] for x in given])
+        ]
+        assert_allclose(*runs, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["rewards", "costs"])
+@pytest.mark.parametrize("given", ["features", "state_features"])
+def test_terminal_values_are_in_every_part_of_a_result(kind, given):
+    moves = np.eye(2)[[[1], [1]]]
+    mdp = ro.FiniteMDP(moves, discount=0.5, terminal={1: 10}, **{kind: [[2], [0]]})
+    result = ro.rpi(mdp, **{given: np.eye(2)})
+    bounds = result.certificate.lower, result.certificate.upper
+    for values in result.values, result.q_values[:, 0], *bounds:
+        assert_allclose(values, [7, 10])
+    for name in "estimate", "true_return", "lower", "upper":
+        assert result.history[name][-1] == pytest.approx(mdp.initial.values @ [7, 10])
+    again = ro.rpi(mdp, **{given: np.eye(2)}, start=result.values, max_iterations=0)
+    assert_allclose(again.values, [7, 10])

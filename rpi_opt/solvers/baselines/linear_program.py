@@ -25,6 +25,7 @@ from rpi_opt.solvers.programs.checking import Solver
 from rpi_opt.solvers.programs.generation import generate_rows
 from rpi_opt.solvers.programs.tolerances import FEASIBLE
 from rpi_opt.solvers.rpi.listed.basis import Basis, orthonormal_basis, scaled_basis
+from rpi_opt.solvers.rpi.listed.domains import Pairs
 from rpi_opt.solvers.rpi.listed.estimates import estimate_at
 from rpi_opt.solvers.rpi.listed.recording import Recorder
 from rpi_opt.solvers.rpi.listed.step.rows import Rows
@@ -86,7 +87,7 @@ def approximate_lp(
         basis = scaled_basis(matrix.held, model.live)
     else:
         basis = orthonormal_basis(matrix, model.live)
-    recorder = Recorder(mdp, matrix, true_return)
+    recorder = Recorder(Pairs(mdp), matrix, true_return)
     recorder.add(estimate_at(basis, np.zeros(basis.size)), model.uniform())
 
     # No optimal value is larger than this unit, however bad the worst action is.

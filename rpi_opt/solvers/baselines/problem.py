@@ -12,6 +12,7 @@ from rpi_opt.results import Result
 from rpi_opt.solvers.certificates import require_discounted
 from rpi_opt.solvers.programs.tolerances import ROUNDING
 from rpi_opt.solvers.rpi.listed.basis import orthonormal_basis
+from rpi_opt.solvers.rpi.listed.domains import Pairs
 from rpi_opt.solvers.rpi.listed.estimates import Estimate, estimate_at, first_policy
 from rpi_opt.solvers.rpi.listed.recording import Recorder
 from rpi_opt.solvers.rpi.loop import Stop, iterate
@@ -31,7 +32,7 @@ class Baseline:
         require_discounted(mdp, self.name)
         self.model, matrix = mdp.pairs, read_features(mdp, features)
         self.basis = orthonormal_basis(matrix, self.model.live)
-        self.recorder = Recorder(mdp, matrix, true_return)
+        self.recorder = Recorder(Pairs(mdp), matrix, true_return)
         self.converged, self._first_policy = False, first_policy(mdp, initial_policy)
 
     def fit(self, estimate: Estimate, policy: Policy) -> Estimate:
@@ -60,5 +61,9 @@ class Baseline:
         return self.recorder.add(estimate, policy)
 
     def run(self, max_iterations: int, **settings: Any) -> Result:
-        settings["added_constant"] = self.basis.added_constant
-        return self.recorder.result(self.name, settings, iterate(self, max_iterations))
+        stop = iterate(self, max_iterations)
+        settings |= {
+            "max_iterations": int(max_iterations),
+            "added_constant": self.basis.added_constant,
+        }
+        return self.recorder.result(self.name, settings, stop)

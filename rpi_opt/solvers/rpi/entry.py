@@ -15,6 +15,7 @@ from rpi_opt.solvers.certificates import require_discounted
 from rpi_opt.solvers.programs.backends.base import Backend, Constraints
 from rpi_opt.solvers.programs.deadline import Deadline
 from rpi_opt.solvers.rpi.listed.conservative import ConservativeProblem
+from rpi_opt.solvers.rpi.listed.domains import Pairs, States
 from rpi_opt.solvers.rpi.listed.growth import Growth
 from rpi_opt.solvers.rpi.listed.norms import L1, Norm
 from rpi_opt.solvers.rpi.listed.problem import ListedProblem
@@ -29,6 +30,7 @@ def rpi(
     norm: Norm | None = None,
     backend: str | Backend = "auto",
     *,
+    state_features: Any = None,
     initial_policy: Any = None,
     start: Any = None,
     gap: float | None = None,
@@ -56,15 +58,18 @@ def rpi(
     norm : Norm, default L1()
     backend : str or Backend
         "auto", "daqp", "piqp", "highs", "cvxpy:SOLVER", or an instance. Only "auto" ever swaps.
+    state_features : (S, k), optional
+        Instead of `features`, for RPI on state values. Each estimate is then a bound on the
+        policy's value, and the policy looks one step ahead with the model.
     initial_policy : optional
         In any form that `FiniteMDP.evaluate` takes. Uniform by default.
-    start : float or (S, A), optional
+    start : float or (S, A), or (S,) with `state_features`, optional
         f_0, which must be in the class and satisfy T f ≥ f for the initial policy. The default is
         the constant min r / (1 − γ).
     gap : float, optional
         Grow features at each stall until the certificate is at most this wide in every state.
     max_grown : int
-        The most features to grow.
+        The most features to grow. With `jumps`, the last is as long a jump as `gap` needs.
     jumps : bool
         Whether growth may take several sweeps of value iteration at once. If not, each grown
         feature is one residual T f − f.
@@ -74,7 +79,7 @@ def rpi(
         From a cvxpy expression for the (d,) weights to a list of convex constraints on them.
     max_iterations : int
     time_limit : float, optional
-        In seconds. It is looked at between programs.
+        In seconds. As with Ctrl-C, the result is then the last iterate that was certified.
     callback : callable, optional
         Gets each row of the history, with "iteration", as a dict. Returning True stops the run.
     true_return : bool
@@ -91,17 +96,21 @@ def rpi(
     if monotone not in ("pointwise", "mean"):
         raise InputError(f"monotone must be 'pointwise' or 'mean', not {monotone!r}.")
     require_discounted(mdp, "rpi")
+    if state_features is not None and features is not None:
+        raise InputError("Give features, of the pairs, or state_features, but not both.")
     deadline, pointwise = Deadline(time_limit), monotone == "pointwise"
     if features is None and gap is not None:
         features = np.zeros((mdp.n_pairs, 0))
-    parts = _checked(mdp, features, norm, constraints, true_return)
-    listed = ListedProblem(mdp, *parts, backend, deadline, initial_policy, start, pointwise)
+    given = (Pairs(mdp), features) if state_features is None else (States(mdp), state_features)
+    parts = _checked(*given, norm, constraints, true_return)
+    listed = ListedProblem(*parts, backend, deadline, initial_policy, start, pointwise)
     problem: ListedProblem | Growth = listed
     if gap is not None:
         max_grown = check_count(max_grown, "max_grown", 0)
         problem = Growth(listed, check_positive(gap, "gap"), max_grown, jumps)
     stop = iterate(problem, max_iterations, deadline, callback)
-    return problem.result("rpi" if pointwise else "rpi_mean", stop)
+    name = "rpi" if pointwise else "rpi_mean"
+    return problem.result(name, stop, _limits(max_iterations, time_limit))
 
 
 def conservative_rpi(
@@ -130,17 +139,25 @@ def conservative_rpi(
     True
     """
     require_discounted(mdp, "conservative_rpi")
-    deadline, parts = Deadline(time_limit), _checked(mdp, features, norm, constraints, true_return)
-    problem = ConservativeProblem(mdp, *parts, backend, deadline, initial_policy, start)
-    return problem.result("conservative_rpi", iterate(problem, max_iterations, deadline, callback))
+    deadline = Deadline(time_limit)
+    parts = _checked(Pairs(mdp), features, norm, constraints, true_return)
+    problem = ConservativeProblem(*parts, backend, deadline, initial_policy, start)
+    stop = iterate(problem, max_iterations, deadline, callback)
+    return problem.result("conservative_rpi", stop, _limits(max_iterations, time_limit))
+
+
+def _limits(max_iterations: int, time_limit: float | None) -> dict[str, Any]:
+    seconds = None if time_limit in (None, np.inf) else float(time_limit or 0)
+    return {"max_iterations": int(max_iterations), "time_limit": seconds}
 
 
 def _checked(
-    mdp: FiniteMDP, features: Any, norm: Norm | None, constraints: Any, true_return: bool
-) -> tuple[FeatureMatrix, Recorder, Norm, Restrictions | None]:
+    domain: Pairs, features: Any, norm: Norm | None, constraints: Any, true_return: bool
+) -> tuple[Recorder, FeatureMatrix, Norm, Restrictions | None]:
     if features is None:
         raise InputError("Give features, such as features.tabular(mdp), or a gap to grow them to.")
-    matrix = read_features(mdp, features)
+    mdp = domain.mdp
+    matrix = read_features(mdp, features, domain.name)
     norm = L1() if norm is None else norm
     if not isinstance(norm, Norm):
         raise InputError(
@@ -148,4 +165,5 @@ def _checked(
             f"not {norm!r}."
         )
     limits = None if constraints is None else Restrictions(constraints, matrix.shape[1], mdp.sign)
-    return matrix, Recorder(mdp, matrix, true_return), norm.bind(mdp), limits
+    norm = norm.bind(mdp, domain.name) if type(norm) is L1 else norm.bind(mdp)
+    return Recorder(domain, matrix, true_return), matrix, norm, limits

@@ -128,14 +128,16 @@ def orthonormal_basis(features: FeatureMatrix, live: Mask) -> Basis:
     distance = float(np.sqrt(np.mean(outside**2)))
     constant = to_weights @ inside
     # Rounding in the products is all that keeps a constant in the span from looking so.
-    if distance > DEPENDENT + 4 * EPS * (sizes @ np.abs(constant[:-1])):
+    rounding = 4 * EPS * (4 + sizes @ np.abs(constant[:-1]))
+    if distance > DEPENDENT + rounding:
         to_weights[:, -1] = np.append(-constant[:-1], 1.0) / distance
-        constant = np.append(np.zeros(width), 1.0)
         if not lazy:
             source.whole()[:, -1] = outside / distance
     else:
         to_weights = to_weights[:, :-1]
         source = features if lazy else FeatureMatrix.of(source.whole()[:, :-1])
+    if distance > rounding:  # even if it is too near the span to be a direction of its own
+        constant = np.append(np.zeros(width), 1.0)
     noise = 4 * EPS * largest(sizes @ np.abs(to_weights[:-1])) if lazy else 0.0
     return Basis("orthonormal", source, to_weights, constant, live, lazy, noise)
 

@@ -1,6 +1,7 @@
 """Members of the class of estimates: making them, and keeping them true despite rounding."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.labels import MAX_VALUE
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.solvers.rpi.listed.basis import Basis
+from rpi_opt.solvers.rpi.listed.domains import Pairs
 
 # A start may miss the class, or break T f ≥ f, by this share of its size, as rounding does.
 START_TOLERANCE = 1e-9
@@ -21,7 +23,7 @@ class Estimate:
     """A member of the class, in rewards, and how it was come by."""
 
     values: Floats
-    """(n,)"""
+    """Over the pairs or the states."""
     weights: Floats
     """On the user's d features, then on any grown ones, and last on the constant."""
     step: str = "evaluate"
@@ -63,27 +65,27 @@ def settled(model: PairModel, basis: Basis, estimate: Estimate, policy: Policy) 
     return Estimate(f - shift * model.live, estimate.weights - shift * basis.constant)
 
 
-def first_estimate(mdp: FiniteMDP, basis: Basis, policy: Policy, start: Any) -> Estimate:
+def first_estimate(domain: Pairs, basis: Basis, policy: Policy, start: Any) -> Estimate:
     """The user's `start`, checked, or by default the worst that any policy could earn."""
-    model = mdp.pairs
+    mdp, (model, policy) = domain.mdp, domain.under(policy)
     if start is None:
         estimate = constant_estimate(basis, worst_value(model, model.rewards))
-    elif np.ndim(start) == 0:
+    elif isinstance(start, Real) or getattr(start, "ndim", None) == 0:
         level = check_number(np.asarray(start).item(), "start", -MAX_VALUE, MAX_VALUE)
         estimate = constant_estimate(basis, mdp.signed(level))
     else:
-        estimate = member(basis, given := mdp.read_q_values(start, "start"))
+        estimate = member(basis, given := domain.read(start, "start"))
         if (miss := np.abs(estimate.values - given)).max() > START_TOLERANCE * largest(given):
             raise InputError(
                 f"start is not in the span of the features and a constant: the nearest member "
-                f"misses it by {miss.max():.3g} at {mdp.labels.place(miss.argmax())}."
+                f"misses it by {miss.max():.3g} at {domain.place(int(miss.argmax()))}."
             )
     excess = estimate.values - model.bellman(estimate.values, policy)
     if excess.max() > START_TOLERANCE * largest(estimate.values):
         relation = "≤" if mdp.minimise else "≥"
         raise InputError(
             f"start breaks T f {relation} f for the initial policy, by {excess.max():.3g} at "
-            f"{mdp.labels.place(excess.argmax())}. Leave it out for one that holds."
+            f"{domain.place(int(excess.argmax()))}. Leave it out for one that holds."
         )
     return settled(model, basis, estimate, policy)
 

@@ -15,6 +15,7 @@ from scipy.optimize import minimize_scalar
 
 from rpi_opt.arrays import Floats, check_number, largest
 from rpi_opt.errors import InputError, SolverError
+from rpi_opt.features.matrix import Of
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.solvers.programs.tolerances import FEASIBLE, TIGHT
 from rpi_opt.solvers.rpi.listed.step.region import Increment, Region
@@ -52,7 +53,8 @@ class Norm:
 class L1(Norm):
     """The ℓ1 norm, which is one linear program, and the paper's choice.
 
-    `weights` are positive: (S, A), one for each feasible pair, or (S,). The default is equal ones.
+    `weights` are positive: (S, A), one for each feasible pair, or (S,), which is the only form for
+    `state_features`. The default is equal ones.
 
     >>> import rpi_opt as ro
     >>> mdp = ro.mdps.forest()
@@ -64,21 +66,21 @@ class L1(Norm):
     kind = "l1"
     strictly_monotone = maximal = True
 
-    def bind(self, mdp: FiniteMDP) -> L1:
+    def bind(self, mdp: FiniteMDP, of: Of = "pairs") -> L1:
         if self.weights is None:
             return self
-        labels, live = mdp.labels, mdp.pairs.live
-        weights = labels.align(self.weights, "The norm's weights")
-        if np.ndim(weights) == 1 and len(weights) == mdp.n_states:
-            weights = np.asarray(weights)[labels.state]
-        weights = labels.pair_vector(weights, "The norm's weight", live)
+        labels, name = mdp.labels, "The norm's weight"
+        weights = labels.align(self.weights, f"{name}s")
+        if of == "states" or np.shape(weights) == (mdp.n_states,):
+            weights = labels.state_vector(weights, name, ~mdp.pairs.terminal)[labels.state]
+        weights = labels.pair_vector(weights, name, live := mdp.pairs.live)
         if (bad := live & (weights <= 0)).any():
             pair = bad.argmax()
             raise InputError(
                 f"A norm needs positive weights, but the weight at {labels.place(pair)} is "
                 f"{weights[pair]:g}."
             )
-        return replace(self, weights=weights)
+        return replace(self, weights=weights if of == "pairs" else mdp.pairs.by_state.max(weights))
 
     def step(self, region: Region) -> Increment:
         return region.maximise(np.ones(region.n_pairs) if self.weights is None else self.weights)

@@ -14,7 +14,6 @@ import numpy as np
 from rpi_opt.arrays import EPS, Floats, Ints, largest
 from rpi_opt.errors import InputError, SolverError
 from rpi_opt.features.matrix import FeatureMatrix, beside
-from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
 from rpi_opt.solvers.programs.backends import Backend, is_auto
@@ -41,9 +40,8 @@ ZOOM = 1e-4
 class ListedProblem:
     """RPI in one class of estimates, with one norm and one choice of backend."""
 
-    mdp: FiniteMDP
-    features: FeatureMatrix
     recorder: Recorder
+    features: FeatureMatrix
     norm: Norm
     restrictions: Restrictions | None
     backend: str | Backend
@@ -60,9 +58,10 @@ class ListedProblem:
             raise InputError(
                 f"monotone='mean' maximises a weighted mean, so it needs L1, not {self.norm}."
             )
-        self.model, given = self.mdp.pairs, self.recorder.features.shape[1]
+        self.domain, given = self.recorder.domain, self.recorder.features.shape[1]
+        self.model = self.domain.model
         self.route = choose_route(
-            self.features, given, self.model.live, self.norm, self.backend, self.restrictions
+            self.features, given, self.domain.live, self.norm, self.backend, self.restrictions
         )
         self.basis, self._chains = self.route.basis, self.model.solver()
         self._norm_weights = self.norm.weights if isinstance(self.norm, L1) else None
@@ -74,8 +73,8 @@ class ListedProblem:
         return replace(self, features=beside(self.features, FeatureMatrix.of(column[:, None])))
 
     def start(self) -> tuple[Estimate, Policy]:
-        policy = first_policy(self.mdp, self.initial_policy)
-        estimate = first_estimate(self.mdp, self.basis, policy, self.initial_estimate)
+        policy = first_policy(self.domain.mdp, self.initial_policy)
+        estimate = first_estimate(self.domain, self.basis, policy, self.initial_estimate)
         if self.restrictions and (broken := self.restrictions.breach(estimate.weights)):
             raise InputError(
                 f"The first weights break the constraints, by {broken:.3g}. They are 0 unless you "
@@ -87,7 +86,8 @@ class ListedProblem:
         """Raises `Stop` at a stall, and `SolverError` if no answer passes the checks."""
         if self._stalled:
             raise Stop("converged", "no further step is possible in this class")
-        model, solver, f = self.model, Solver(self.route.backends, self.deadline), estimate
+        model, policy = self.domain.under(policy)
+        solver, f = Solver(self.route.backends, self.deadline), estimate
         norm, pointwise, cap = self.norm, self.pointwise, np.inf
         while True:
             slack = (model.bellman(f.values, policy) - f.values).clip(0.0, cap)
@@ -123,7 +123,7 @@ class ListedProblem:
     def certify(self, estimate: Estimate, policy: Policy) -> dict[str, Any]:
         return self.recorder.add(estimate, policy)
 
-    def result(self, algorithm: str, stop: Stop) -> Result:
+    def result(self, algorithm: str, stop: Stop, settings: dict[str, Any]) -> Result:
         settings = {
             "norm": str(self.norm),
             "norm_kind": self.norm.kind,
@@ -131,7 +131,10 @@ class ListedProblem:
             "backend": "auto" if is_auto(self.backend) else self.route.backends[0].name,
             "added_constant": self.basis.added_constant,
             "constrained": self.restrictions is not None,
+            "monotone": "pointwise" if self.pointwise else "mean",
             "gap": None,
+            "max_grown": None,
+            **settings,
         }
         constraints = self.restrictions and self.restrictions.listed
         return self.recorder.result(
@@ -139,7 +142,7 @@ class ListedProblem:
         )
 
     def _next_policy(self, estimate: Estimate, policy: Policy) -> Policy:
-        return self.model.greedy(estimate.values, policy, estimate.noise)
+        return self.model.greedy(self.domain.q_values(estimate.values), policy, estimate.noise)
 
     def _region(self, rows: Rows, solver: Solver, estimate: Estimate, scale: float) -> Region:
         model = rows.model

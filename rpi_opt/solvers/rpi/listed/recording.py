@@ -10,11 +10,11 @@ import xarray as xr
 
 from rpi_opt.arrays import Floats
 from rpi_opt.features.matrix import FeatureMatrix
-from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.labels import as_variable
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
-from rpi_opt.solvers.certificates import Bounds, bound_policy
+from rpi_opt.solvers.certificates import bound_policy, reward_bounds
+from rpi_opt.solvers.rpi.listed.domains import Pairs
 from rpi_opt.solvers.rpi.listed.estimates import Estimate
 from rpi_opt.solvers.rpi.loop import Stop
 
@@ -22,13 +22,12 @@ from rpi_opt.solvers.rpi.loop import Stop
 class Recorder:
     """Collects one row of history for each iterate. It takes rewards, and restores costs."""
 
-    bounds: Bounds
-    """The certificate of the latest row."""
-
-    def __init__(self, mdp: FiniteMDP, features: FeatureMatrix, true_return: bool = True) -> None:
-        self.mdp, self.features = mdp, features
+    def __init__(self, domain: Pairs, features: FeatureMatrix, true_return: bool = True) -> None:
+        self.domain, self.mdp, self.features = domain, domain.mdp, features
+        self.bounds = reward_bounds(domain.model)
+        """The certificate of the latest row, with the least upper bound of any row."""
         self.rows: list[dict[str, Any]] = []
-        self._solver = mdp.pairs.solver() if true_return else None
+        self._solver = domain.model.solver() if true_return else None
         self._iterates: list[tuple[Floats, Policy]] = []
         self._values = np.zeros(0)
         self._clock = time.perf_counter()
@@ -42,23 +41,23 @@ class Recorder:
         seconds = time.perf_counter() - self._clock
         step = estimate.step if self.rows else "start"
         previous = self._iterates[-1][1] if self.rows else policy
-        evaluated = previous if step == "evaluate" else policy
-        values = model.average(f, policy)
-        bounds = bound_policy(model, values, policy)
+        fixed, evaluated = self.domain.under(previous if step == "evaluate" else policy)
+        values = self.domain.values(f, policy)
+        bounds = bound_policy(model, values, policy).capped(self.bounds)
         if self._solver is None:
             true_return = np.nan
         elif self.rows and policy.same_as(previous):
             true_return = self.rows[-1]["true_return"]
         else:
-            true_return = mdp.signed(model.initial @ model.evaluate(policy, self._solver))
-        lower, top = sorted(mdp.signed(model.initial @ b) for b in (bounds.lower, bounds.upper))
+            true_return = mdp.user_return(model.evaluate(policy, self._solver))
+        lower, top = sorted(map(mdp.user_return, (bounds.lower, bounds.upper)))
         row = {
-            "estimate": mdp.signed(model.initial @ values),
+            "estimate": mdp.user_return(values),
             "true_return": true_return,
             "lower": lower,
             "upper": top,
             "gap": bounds.gap,
-            "bellman_violation": (f - model.bellman(f, evaluated)).max(initial=0.0),
+            "bellman_violation": (f - fixed.bellman(f, evaluated)).max(initial=0.0),
             "monotone_violation": (self._values - f).max(initial=0.0) if self.rows else 0.0,
             "step": step,
             "solver": estimate.solver,
@@ -74,13 +73,14 @@ class Recorder:
 
     def result(self, algorithm: str, settings: dict[str, Any], stop: Stop, **more: Any) -> Result:
         """The run, ending at the latest row. `more` fills the optional fields of `Result`."""
-        mdp = self.mdp
+        mdp, domain = self.mdp, self.domain
         return Result(
             mdp=mdp,
             features=self.features,
             algorithm=algorithm,
-            settings=settings,
-            pair_values=mdp.signed(self._values),
+            settings={**settings, "estimates": domain.name},
+            pair_values=mdp.user_q_values(domain.q_values(self._values)),
+            state_values=mdp.user_values(self._values) if domain.name == "states" else None,
             certificate=self.bounds.labelled(mdp, self._iterates[-1][1]),
             history=self._history(),
             stop_reason=stop.reason,
@@ -110,4 +110,7 @@ class Recorder:
         if mixed:
             data["probabilities"] = ("stochastic_iteration", "pair"), np.array([*mixed.values()])
             coords["stochastic_iteration"] = np.array([*mixed])
-        return xr.Dataset({name: as_variable(*parts) for name, parts in data.items()}, coords)
+        variables = {name: as_variable(*parts) for name, parts in data.items()}
+        for name in "estimate", "true_return", "lower", "upper":
+            variables[name].attrs["long_name"] = "Cost" if mdp.minimise else "Return"
+        return xr.Dataset(variables, coords)
