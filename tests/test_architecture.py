@@ -8,8 +8,8 @@ import pytest
 import rpi_opt as ro
 
 PACKAGE = Path(ro.__file__).parent
-LAYERS = ["errors", "progress", "atomic", "arrays", "mdps", "features", "results", "policies", "solvers"]
-LAYERS += ["verification", "deep", "experiments", "cli"]
+LAYERS = ["errors", "progress", "atomic", "arrays", "mdps", "features", "results", "policies"]
+LAYERS += ["solvers", "verification", "deep", "experiments", "cli"]
 MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 
 

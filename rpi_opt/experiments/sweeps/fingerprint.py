@@ -82,6 +82,8 @@ def _parts(value: Any) -> list[Any]:
         return _function_parts(value)
     if isinstance(value, type):
         return _class_parts(value)
+    if isinstance(value, property | classmethod | staticmethod | functools.cached_property):
+        return [getattr(value, name, None) for name in ("fget", "fset", "__func__", "func")]
     return _instance_parts(value)
 
 
@@ -105,7 +107,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _function_parts(function: FunctionType) -> list[Any]:
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
-    if not is_users_module(function.__module__):
+    # `functools.wraps` gives a wrapper the module of what it wraps, whoever wrote either.
+    if not any(map(is_users_module, (function.__module__, function.__globals__.get("__name__")))):
         # A library's closure, such as a decorator's wrapper, may hold the user's settings.
         held = captured if "<locals>" in function.__qualname__ else []
         return [*_library_name(function.__module__, function.__qualname__), held]
@@ -142,13 +145,11 @@ def _own_module(name: str, scope: dict[str, Any], members: Any, level: int) -> M
 def _class_parts(cls: type) -> list[Any]:
     if not is_users_module(cls.__module__):
         return _library_name(cls.__module__, cls.__qualname__)
-    members = {}
-    for name, member in vars(cls).items():
-        for wrapped in ("__func__", "fget", "func"):  # class and static methods, and properties
-            member = getattr(member, wrapped, member)
-        is_bookkeeping = name.startswith(("__", "_abc_")) or hasattr(member, "__get__")
-        if isinstance(member, FunctionType) or not is_bookkeeping:
-            members[name] = member
+    members = {
+        name: member
+        for name, member in vars(cls).items()
+        if isinstance(member, FunctionType | staticmethod) or not name.startswith(("__", "_abc_"))
+    }
     return [cls.__qualname__, cls.__bases__, members]
 
 

@@ -109,7 +109,7 @@ def _notice(event: str, arguments: tuple[Any, ...]) -> None:
         if not os.path.isfile(path):
             return
         _as_loaded[path] = digest(path)
-    elif event in ("open", "os.mkdir") and os.path.isdir(path):
+    elif event in ("open", "os.mkdir") and (os.path.isdir(path) or path in (os.devnull, *sys.path)):
         return
     flags = arguments[2] if event == "open" else 0
     writes = event in ("os.mkdir", "os.rename") or flags & (os.O_WRONLY | os.O_CREAT)

@@ -13,7 +13,7 @@ from rpi_opt.errors import InputError
 from rpi_opt.experiments.sweeps.fingerprint import fingerprint
 
 SOURCE = """
-import dataclasses, enum, functools
+import dataclasses, enum, functools, typing
 import numpy as np
 
 RATE = 0.5
@@ -30,12 +30,29 @@ class Model:
     def area(self):
         return self.size**2
 
+    rounded = functools.partial(round, ndigits=21)
+
+    @functools.cache
+    def weight(self):
+        return 31
+
+class Point(typing.NamedTuple):
+    x: int = 41
+
+class Slim:
+    __slots__ = ("x",)
+
+@functools.wraps(np.mean)
+def mean(x):
+    return Point(51), Slim
+
 @functools.cache
 def helper(x):
     return helper(x - 1) + 11 if x else np.sin(RATE)
 
 def run(seed, scale=10):
     # A comment.
+    mean(seed)
     return [helper(seed) * TABLE[i] * scale * Model().area * Kind.FAST.value for i in (0, 1)]
 """
 
@@ -54,6 +71,7 @@ def defined(source):
         ("FAST = 7", "FAST = 8"),
         ("int = 3", "int = 4"),
         ("size**2", "size**3"),
+        *((f"{n}1", f"{n}2") for n in "2345"),
         ("+ 11", "- 11"),
         ("np.sin", "np.cos"),
         ("scale=10", "scale=20"),
