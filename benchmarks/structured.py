@@ -112,7 +112,9 @@ def lost_sales(lead=4, cap=30, mean=5.0, holding=1.0, penalty=9.0):
     sold = x[pair, 0] - left
     chance = np.where(left > 0, poisson.pmf(k, mean)[sold], poisson.sf(k - 1, mean)[sold])
     successor = np.searchsorted(states @ step, (x[:, 1:] @ step)[pair] + left * step[0])
-    P = sparse.csr_array((chance, (pair.astype("i4"), successor.astype("i4"))), (len(x), len(states)))
+    P = sparse.csr_array(
+        (chance, (pair.astype("i4"), successor.astype("i4"))), (len(x), len(states))
+    )
     kept = np.bincount(pair, chance * left)
     cost = holding * kept + penalty * (mean - x[:, 0] + kept)
     return Model(state, action, P, cost, True, np.zeros(len(states), bool))

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
-from scipy import sparse
 
 from rpi_opt.errors import ModelError
+from rpi_opt.mdps.chains.long_run import LongRun
 from rpi_opt.mdps.checked import CheckedModel
 from rpi_opt.mdps.draft import check_discount
-from rpi_opt.mdps.graph import endless_states
+from rpi_opt.mdps.graph import ending_chances
 from rpi_opt.mdps.sources import arrays, functions, libraries
 from rpi_opt.mdps.sources.names import Names
 from rpi_opt.mdps.sources.tables import build as tables
@@ -308,20 +308,19 @@ class FiniteMDP(CheckedModel):
 
         `policy` is (S,) action labels, a mapping from states to actions, a function of the state,
         or (S, A) probabilities. If no action's label is a number, positions in `actions` will do.
+        At discount 1 the value is -inf, or a cost of inf, wherever it may go on losing for ever.
         """
         model, chosen = self.pairs, self.read_policy(policy)
         if model.discount < 1:
             return self.labels.over_states(self.user_values(model.evaluate(chosen)), "values")
-        endless = endless_states(model, chosen)
-        paying = endless & (model.average(np.abs(model.rewards), chosen) > 0)
-        if paying.any():
+        run = LongRun(model.chain(chosen), model.average(ending_chances(model), chosen))
+        pays = model.average(np.abs(model.rewards), chosen) > 0
+        values, unbounded = run.total(model.average(model.rewards, chosen), pays)
+        if unbounded.any():
             raise ModelError(
                 "At discount 1 this policy's total has no finite limit: it returns for ever to "
-                f"{self.labels.name_states(np.flatnonzero(paying))}, where the pay is not 0."
+                f"{self.labels.name_states(np.flatnonzero(unbounded))}, where the pay is not 0."
             )
-        chain = sparse.diags_array(1.0 - endless) @ model.chain(chosen)
-        solver = replace(model.solver(), stochastic=False)
-        values = solver.solve(chain, model.average(model.rewards, chosen))
         return self.labels.over_states(self.user_values(values), "values")
 
     def __repr__(self) -> str:

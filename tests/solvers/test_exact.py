@@ -153,5 +153,8 @@ def test_totals_without_a_limit_are_refused_by_name(there, back, may_leave, mess
     )
     with pytest.raises(ValueError, match=f"states 'a', 'b': .*{message}"):
         ro.solve(mdp)
-    with pytest.raises(ValueError, match="states 'a', 'b'"):
-        mdp.evaluate([0, 0, 0])
+    if there + back < 0:
+        assert mdp.evaluate([0, 0, 0]).values.tolist() == [-np.inf, -np.inf, 0]
+    else:
+        with pytest.raises(ValueError, match="states 'a', 'b'"):
+            mdp.evaluate([0, 0, 0])

@@ -1,27 +1,40 @@
 """Solving v = r + γ P v for one policy, by whichever method suits the chain.
 
-Factorising is quick for small, banded and grid-like chains but fills in hopelessly on random
-ones. Iterating is the opposite. So we iterate while it pays, and factorise once it does not.
+Factorising is quick for small, banded and grid-like chains but fills in hopelessly on others. So we
+iterate, and factorise only once that is estimated to cost less than the iterations have.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.linalg import LinearOperator, bicgstab, splu
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, bicgstab
 
-from rpi_opt.arrays import EPS, Floats, Matrix, dense, largest
+from rpi_opt.arrays import EPS, Floats, Ints, Matrix, largest
+from rpi_opt.errors import SolverError
+from rpi_opt.mdps.chains import direct
 
-# Up to this many states, a dense factorisation costs less than deciding what else to do.
-SMALL = 150
-# LAPACK's banded solver beats SuperLU up to about this many diagonals.
-MAX_DIAGONALS = 64
+# From this many states on, compiled sweeps repay the half second that it takes to load them.
+COMPILED_FROM = 20_000
 # Sweeps that shrink the error by less than this are slower than a Krylov method.
 SLOW_SWEEP = 0.75
-# A round of Krylov steps that gains less than this factor is slower than factorising.
-KRYLOV_STEPS, KRYLOV_GAIN = 40, 0.1
+# Krylov steps in the first round. They double after each round that gains less than GOOD_ROUND.
+FIRST_STEPS, MAX_STEPS, GOOD_ROUND = 40, 100_000, 0.1
+# A Krylov step takes as long as this many of a factorisation's multiplications, for each entry.
+STEP_COST = 30
+# A factorisation cannot be interrupted, so it may cost only what takes a few seconds.
+MAX_FACTORISING = 1e10
+# With all of it the pivots can vanish. See `kernels.split`.
+LUMPING = 0.9
 # The residual that rounding leaves, in units of the largest value.
 FLOOR = 8 * EPS
+
+Map = Callable[[Floats], Floats]
+
+
+def unhurried() -> None:
+    """The check of a caller that has no time limit."""
 
 
 @dataclass
@@ -31,60 +44,32 @@ class ChainSolver:
     discount: float
     stochastic: bool
     """Whether every row sums to 1, so that a constant error can be removed exactly."""
+    check_time: Callable[[], object] = unhurried
+    """Called between steps, to raise if the caller's time is up."""
     sweeping: bool = True
     factorising: bool = False
+    order: Ints | None = None
+    """The order in which to sweep the states, if their own has proved poor."""
 
     def solve(
         self, chain: Matrix, rewards: Floats, guess: Floats | None = None, tolerance: float = 0.0
     ) -> Floats:
         """Values whose residual is at most `tolerance`, or as small as rounding allows."""
-        if (values := self.solve_if_cheap(chain, rewards)) is not None:
+        if sparse.issparse(chain) and chain.format != "csr":
+            chain = sparse.csr_array(chain)
+        if (values := direct.solve_if_cheap(chain, self.discount, rewards)) is not None:
             return values
         values = rewards if guess is None else guess
         if self.sweeping:
             values, self.sweeping = self._sweep(chain, rewards, values, tolerance)
-        if not self.sweeping and not self.factorising:
-            values, solved = self._krylov(chain, rewards, values, tolerance)
-            self.factorising = not solved
-        return self._factorise(chain, rewards) if self.factorising else values
-
-    def solve_if_cheap(self, chain: Matrix, rewards: Floats) -> Floats | None:
-        """The values, if the chain is small or banded, so that they cost only a few sweeps."""
-        if len(rewards) <= SMALL:
-            return self._factorise(dense(chain), rewards)
-        return self._banded(chain, rewards) if sparse.issparse(chain) else None
-
-    def _factorise(self, chain: Matrix, rewards: Floats) -> Floats:
-        if sparse.issparse(chain):
-            system = sparse.eye_array(len(rewards), format="csr") - self.discount * chain
-            # The system is diagonally dominant, so it needs no pivoting that would add fill.
-            return splu(system.tocsc(), diag_pivot_thresh=0.0).solve(rewards)
-        system = -self.discount * chain
-        system.flat[:: len(rewards) + 1] += 1
-        return np.linalg.solve(system, rewards)
-
-    def _banded(self, chain: Matrix, rewards: Floats) -> Floats | None:
-        size = len(rewards)
-        head = chain.indices[: chain.indptr[MAX_DIAGONALS]]
-        if head.max(initial=0) > 2 * MAX_DIAGONALS:
-            return None
-        offsets = np.repeat(np.arange(size), np.diff(chain.indptr)) - chain.indices
-        below, above = int(offsets.max(initial=0)), -int(offsets.min(initial=0))
-        if below + above >= MAX_DIAGONALS:
-            return None
-        cells = (offsets + above) * size + chain.indices
-        bands = np.bincount(cells, -self.discount * chain.data, (below + above + 1) * size)
-        bands = bands.astype(float, copy=False).reshape(-1, size)
-        bands[above] += 1
-        return linalg.solve_banded(
-            (below, above), bands, rewards, overwrite_ab=True, check_finite=False
-        )
+        return values if self.sweeping else self._iterate(chain, rewards, values, tolerance)
 
     def _sweep(
         self, chain: Matrix, rewards: Floats, values: Floats, tolerance: float
     ) -> tuple[Floats, bool]:
         allowed = np.inf
         while True:
+            self.check_time()
             updated = chain @ (self.discount * values)
             updated += rewards
             change, values = updated - values, updated
@@ -92,34 +77,107 @@ class ChainSolver:
             centre = (low + high) / 2 if self.stochastic else 0.0
             error = max(high - centre, centre - low)
             done = error <= tolerance or error <= FLOOR * largest(values)
+            done = done or allowed <= error <= 8 * FLOOR * largest(values)
+            if done and self.stochastic:
+                values += centre * self.discount / (1 - self.discount)
             if done or not error < allowed:
-                if self.stochastic:
-                    values += centre * self.discount / (1 - self.discount)
-                return values, bool(done or error <= 8 * FLOOR * largest(values))
+                return values, bool(done)
             allowed = min(SLOW_SWEEP * allowed, 2 * error)
 
-    def _krylov(
-        self, chain: Matrix, rewards: Floats, values: Floats, tolerance: float
-    ) -> tuple[Floats, bool]:
-        # Dividing by the diagonal takes out the slowness that comes from staying put.
-        scale = 1 / (1 - self.discount * chain.diagonal())
-        system = LinearOperator(
-            chain.shape, lambda v: scale * (v - self.discount * (chain @ v)), dtype=float
-        )
-        best, best_error = values, np.inf
-        while True:
-            residual = rewards + self.discount * (chain @ values) - values
-            error, floor = largest(residual), FLOOR * largest(values)
-            if error <= max(tolerance, floor):
-                return values, True
-            if not error < KRYLOV_GAIN * best_error:
-                return best, best_error <= 8 * FLOOR * largest(best)
-            best, best_error = values, error
-            with np.errstate(all="ignore"):  # a breakdown shows in the next residual
-                step, _ = bicgstab(
-                    system,
-                    scale * residual / error,
-                    rtol=0.05 * max(tolerance, floor) / error,
-                    maxiter=KRYLOV_STEPS,
+    def _iterate(self, chain: Matrix, rewards: Floats, values: Floats, tolerance: float) -> Floats:
+        """Rounds of Krylov steps. After one that diverges come sweeps, which cannot."""
+        residual = rewards + self.discount * (chain @ values) - values
+        error, steps, spent, plan, krylov = largest(residual), FIRST_STEPS, 0, None, True
+        while error > (enough := max(tolerance, FLOOR * largest(values))):
+            if plan is None and (spent or self.factorising):
+                plan = direct.plan(chain, self.discount)
+                self.order = plan.order
+            if plan is not None and plan.cost <= MAX_FACTORISING:
+                worth = STEP_COST * chain.size * max(spent + steps, 2 * FIRST_STEPS)
+                if self.factorising or plan.cost <= worth:
+                    self.factorising = True
+                    return plan.solve(rewards)
+            if steps > MAX_STEPS:
+                raise SolverError(
+                    f"A policy's chain mixes too slowly to evaluate in {spent:,} steps."
                 )
-                values = values + error * step
+            compiled = len(values) >= COMPILED_FROM or steps > 8 * FIRST_STEPS
+            with np.errstate(all="ignore"):  # a breakdown shows in the next residual
+                step = self._round(chain, residual / error, enough / error, steps, krylov, compiled)
+                trial = values + error * step
+                left = rewards + self.discount * (chain @ trial) - trial
+            gain, spent = (
+                largest(left) / error,
+                spent + steps * (not largest(left) < GOOD_ROUND * error),
+            )
+            if (
+                not gain < 0.5
+                and error <= 8 * FLOOR * largest(values) * (chain.size / len(values)) ** 0.5
+            ):
+                break
+            if gain < 1 or not krylov:
+                values, residual, error = trial, left, largest(left)
+            steps *= 2 if krylov and not gain < GOOD_ROUND else 1
+            krylov = gain < 1 or not krylov
+        return values
+
+    def _round(
+        self,
+        chain: Matrix,
+        residual: Floats,
+        enough: float,
+        steps: int,
+        krylov: bool,
+        compiled: bool,
+    ) -> Floats:
+        if compiled and sparse.issparse(chain):
+            before, system, after = _by_triangles(
+                chain, self.discount, LUMPING * krylov, self.order
+            )
+        else:
+            before, system, after = _by_diagonal(chain, self.discount)
+        target = before(residual)
+        if krylov:
+            operator = LinearOperator(chain.shape, system, dtype=float)
+            options = {
+                "rtol": enough / 2,
+                "maxiter": steps,
+                "callback": lambda _: self.check_time(),
+            }
+            return after(bicgstab(operator, target, **options)[0])
+        point = target.copy()
+        for _ in range(steps):
+            self.check_time()
+            point += target - system(point)
+        return after(point)
+
+
+def _by_diagonal(chain: Matrix, discount: float) -> tuple[Map, Map, Map]:
+    """An easier system, and the ways in and out. It lacks the slowness of staying put."""
+    scale = 1 / (1 - discount * chain.diagonal())
+    return scale.__mul__, lambda v: scale * (v - discount * (chain @ v)), np.asarray
+
+
+def _by_triangles(
+    chain: Matrix, discount: float, lumping: float, order: Ints | None
+) -> tuple[Map, Map, Map]:
+    """The same for (I − L)⁻¹ A (I − U)⁻¹, which by Eisenstat's trick costs no more than A does."""
+    from rpi_opt.mdps.chains.kernels import rows_of, split, substitute
+
+    there = back = slice(None)
+    if order is not None:
+        chain, there, back = chain[order][:, order], order, np.argsort(order)
+    lower, upper, pivots, rest = split(rows_of(chain), discount, lumping)
+
+    def system(point: Floats) -> Floats:
+        values = substitute(upper, point.copy(), True)
+        others = rest * values
+        others += point
+        values += substitute(lower, others, False)
+        return values
+
+    return (
+        lambda residual: substitute(lower, residual[there] / pivots, False),
+        system,
+        lambda point: substitute(upper, point, True)[back],
+    )

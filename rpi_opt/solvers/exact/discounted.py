@@ -4,105 +4,134 @@ Every method is one loop: improve the policy, check the certificate, and move th
 the policy's own. They differ only in how far they move.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from rpi_opt.arrays import Floats, Matrix, largest
-from rpi_opt.errors import SolverError
+from rpi_opt.arrays import EPS, Floats, Matrix, largest
+from rpi_opt.errors import InputError, SolverError
+from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import PairModel, Policy
-from rpi_opt.solvers.certificates import Bounds, bracket, tail
-from rpi_opt.solvers.exact.improving import Improver, lookahead
+from rpi_opt.results import Solution
+from rpi_opt.solvers.certificates import Bounds, bracket, is_contraction, tail
+from rpi_opt.solvers.exact.advantages import advantages
+from rpi_opt.solvers.exact.improving import DETOUR_EVERY, Improver, Sweeper, detour
+from rpi_opt.solvers.exact.request import Request
 from rpi_opt.solvers.programs.backends.base import Program
 from rpi_opt.solvers.programs.tolerances import ROUNDING
 
-DEFAULT_TOLERANCE = 1e-6
 # Sweeps of each policy in modified policy iteration.
 SWEEPS = 20
-# "auto" sweeps a policy only down to this share of the Bellman residual, since it will change.
-LOOSE = 0.05
-# By this many rounds of sweeps, "auto" has spent what a full solve would cost, so it makes one.
-SOLVE_EVERY = 25
+# "auto" evaluates a policy only down to this share of the Bellman residual, since it will change.
+# The share shrinks at each iteration, so that a run that drags on becomes policy iteration.
+LOOSE, TIGHTENING = 0.05, 0.9
 # Iterations at the level of rounding that bring nothing, before we give up on this precision.
 PATIENCE = 2
+# How often to solve for the error of the values, where rounding has kept the bounds apart.
+REFINEMENTS = 4
+
+UNDISCOUNTED = "Use discount 1, with criterion='average' if episodes do not end."
 
 
-def solve_discounted(
-    model: PairModel, method: str, tolerance: float | None, max_iterations: int
-) -> tuple[Bounds, Policy, int]:
-    """The certificate, its policy, and the iterations that it took."""
-    values = _linear_program(model) if method == "lp" else np.zeros(model.n_states)
+def solve_discounted(mdp: FiniteMDP, request: Request) -> Solution:
+    model = mdp.pairs
+    if not is_contraction(model):
+        raise InputError(
+            f"The discount {mdp.discount!r} is 1, or within rounding of it. {UNDISCOUNTED}"
+        )
+    bounds, policy = iterate(model, request, request.method)
+    for _ in range(REFINEMENTS):
+        values = (bounds.lower + bounds.upper) / 2
+        if bounds.gap <= max(request.target(values), 64 * EPS * largest(values)):
+            break
+        bounds, policy = _refine(model, request, values, policy)
+    values = (bounds.lower + bounds.upper) / 2
+    if not request.accepts(bounds, values):
+        raise SolverError(
+            f"The discount {mdp.discount!r} is too near 1 to tell policies apart. {UNDISCOUNTED}"
+        )
+    return request.answer(mdp, values, bounds, policy.pairs, request.method)
+
+
+def _refine(
+    model: PairModel, request: Request, values: Floats, policy: Policy
+) -> tuple[Bounds, Policy]:
+    """Bounds from the model whose values are the error of `values`."""
+    gains, error = advantages(model, values)
+    target = max(request.target(values), EPS * largest(values)) / 4
+    # No pair pays less than it should there, and none of the policy's more than twice its error.
+    change, policy = iterate(replace(model, rewards=gains + error), request, "auto", target)
+    lower = values + (
+        change.lower - tail(model, 3 * error[policy.pairs].max(), 1) - 3 * error[policy.pairs]
+    )
+    upper = values + change.upper
+    lower, upper = lower - 2 * EPS * np.abs(lower), upper + 2 * EPS * np.abs(upper)
+    return Bounds(lower * ~model.terminal, upper * ~model.terminal), policy
+
+
+def iterate(
+    model: PairModel, request: Request, method: str, tolerance: float | None = None
+) -> tuple[Bounds, Policy]:
+    """Bounds as narrow as the tolerance, or as rounding lets them be, and their policy."""
+    values = _linear_program(model, request) if method == "lp" else np.zeros(model.n_states)
     sweeps = {"value_iteration": 0, "modified_policy_iteration": SWEEPS}.get(method)
-    solver, improver = model.solver(), Improver(model)
-    narrowest, wasted, precise = np.inf, 0, False
-    for iteration in range(1, max_iterations + 1):
-        size, eps = largest(values), float(np.finfo(values.dtype).eps)
-        policy, own, best = improver.improve(values, noise=4 * eps * size)
+    solver, improver = replace(model.solver(), check_time=request.deadline.check), Improver(model)
+    sweeper, narrowest, wasted, iteration = None, np.inf, 0, 0
+    while True:
+        request.count()
+        size, iteration, before = largest(values), iteration + 1, improver.policy
+        policy, own, best = improver.improve(values, noise=4 * EPS * size)
         residual = own - values
         low, high = residual.min(), (best - values).max()
         spread = float(high - low if solver.stochastic else max(high, -low))
-        target = tolerance or DEFAULT_TOLERANCE * (min(largest(best), 1.0) or 1.0)
+        target = tolerance or request.target(best)
         width = tail(model, high, 1) - tail(model, low, -1)
-        if spread <= (16 * eps / (1 - model.discount) if sweeps is None else ROUNDING) * size:
-            at_floor = max(high, -low) <= 16 * eps * size
-            wasted += PATIENCE if at_floor else width >= narrowest / 2
-        narrowest = min(narrowest, width)
-
+        if spread <= (16 * EPS / (1 - model.discount) if sweeps is None else ROUNDING) * size:
+            at_floor = max(high, -low) <= 16 * EPS * size
+            stalled = sweeps is not None or not improver.changed or spread <= ROUNDING * size
+            wasted += PATIENCE if at_floor else stalled and width >= narrowest / 2
+        narrowest = request.narrowest = min(narrowest, width)
         if width <= target or wasted >= PATIENCE:
             bounds = bracket(model, values, own, best)
-            if bounds.gap <= target or (precise and wasted >= PATIENCE):
-                return bounds, policy, iteration
-            if wasted >= PATIENCE:
-                # The certificate multiplies rounding by 1 / (1 − γ). Residuals in extended
-                # precision, where the machine has it, take that factor back.
-                values, method = values.astype(np.longdouble), "policy_iteration"
-                sweeps, wasted, precise = None, 0, True
-                continue
+            if bounds.gap <= target or wasted >= PATIENCE:
+                return bounds, policy
 
-        residual, enough = residual.astype(float, copy=False), eps * size
         if sweeps is not None:
             values = values + _sweep(model, improver.chain() if sweeps else None, residual, sweeps)
-        elif method != "auto":
-            values = values + solver.solve(improver.chain(), residual, None, enough)
-        elif (step := solver.solve_if_cheap(improver.chain(), residual)) is not None:
-            values = values + step
-        else:
+            continue
+        enough = EPS * size
+        if method == "auto":
             enough = max(enough, target * (1 - model.discount) / 4)
-            if improver.changed and iteration % SOLVE_EVERY:
-                enough = max(enough, LOOSE * spread * min(1.0, 10 * improver.changed / len(values)))
-                values = values + _sweep(model, improver.chain(), residual, 2 * SWEEPS, enough)
-            else:
-                values = values + solver.solve(improver.chain(), residual, None, enough)
-        if method == "auto" and improver.changed:
-            for _ in range(lookahead(model, iteration)):
-                values = model.by_state.max(model.backup(values))
-    raise SolverError(
-        f"{method} left an error bound of about {narrowest:.3g} after {max_iterations:,} "
-        "iterations. Raise max_iterations or tolerance, or use the method 'auto'."
-    )
+            share = LOOSE * TIGHTENING**iteration * min(1.0, 10 * improver.changed / len(values))
+            enough = max(enough, share * spread)
+        values = values + solver.solve(improver.chain(), residual, None, enough)
+        if method != "auto" or not improver.changed:
+            continue
+        if iteration % DETOUR_EVERY == 0:
+            bold = detour(model, before, policy, values)
+            earned = solver.solve(model.chain(bold), model.rewards[bold.pairs], values, enough)
+            values = np.maximum(values, earned)
+        if not solver.sweeping or iteration > 3:
+            sweeper = sweeper or Sweeper(model, request)
+            values = sweeper.look_ahead(model.rewards, values, iteration)
 
 
-def _sweep(
-    model: PairModel, chain: Matrix, residual: Floats, count: int, enough: float = 0.0
-) -> Floats:
-    """What T_π and up to `count` more sweeps add to the values, less the error that all share."""
+def _sweep(model: PairModel, chain: Matrix, residual: Floats, count: int) -> Floats:
+    """What T_π and `count` more sweeps add to the values, less the error that all share."""
     step = residual.copy()
-    for sweep in range(count):
+    for _ in range(count):
         residual = chain @ residual
         residual *= model.discount
         step += residual
-        if enough and (sweep < 8 or sweep % 4 == 0):
-            left = largest(residual) if model.can_end else np.ptp(residual) / 2
-            if left <= enough:
-                break
     if not model.can_end:
         step += (residual.min() + residual.max()) / 2 * model.discount / (1 - model.discount)
     return step
 
 
-def _linear_program(model: PairModel) -> Floats:
+def _linear_program(model: PairModel, request: Request) -> Floats:
     """Minimise the sum of v subject to v ≥ r + γPv."""
     from rpi_opt.solvers.programs.backends.highs import HiGHS
 
@@ -111,7 +140,10 @@ def _linear_program(model: PairModel) -> Floats:
     own: Any = sparse.csr_array((np.ones(count), model.state, np.arange(count + 1)))
     rows = model.discount * transitions.per_pair(sparse.csr_array(transitions.matrix)) - own
     unit = largest(model.by_state.max(model.rewards)) or 1.0
-    point = HiGHS().solve(Program(-np.ones(model.n_states), rows, -model.rewards / unit))
+    program = Program(
+        -np.ones(model.n_states), rows, -model.rewards / unit, deadline=request.deadline
+    )
+    point = HiGHS().solve(program)
     if point.x is None or not point.optimal:
         raise SolverError(f"HiGHS did not solve the program ({point.status}). Use method 'auto'.")
     return unit * point.x

@@ -1,14 +1,13 @@
-"""The greedy step, without visiting the pairs that cannot win.
-
-When the values rise by at most δ, no pair's Q rises by more than γδ. So we keep an upper bound on
-each pair's Q, and compute only those whose bound reaches the current action's Q. On wide models
-that is a small share of them, and the answer is exactly that of a full sweep.
-"""
+"""Ways to a better policy that cost less than evaluating one."""
 
 import numpy as np
+from scipy import sparse
 
 from rpi_opt.arrays import EPS, Floats, Ints, Matrix, largest
+from rpi_opt.mdps import graph
+from rpi_opt.mdps.chains.solver import COMPILED_FROM
 from rpi_opt.mdps.pairs import PairModel, Policy, Segments
+from rpi_opt.solvers.exact.request import Request
 
 # With fewer stored probabilities than this, or narrower rows, a full sweep is as cheap.
 SKIP_FROM_ENTRIES, SKIP_FROM_WIDTH = 200_000, 5
@@ -16,19 +15,78 @@ SKIP_FROM_ENTRIES, SKIP_FROM_WIDTH = 200_000, 5
 MAX_SHARE = 0.25
 # Policy iteration usually ends by this step. Looking ahead may then cost this many policy sweeps.
 LOOKAHEAD_FROM, LOOKAHEAD_COST = 10, 200
+# Compiled sweeps cannot be interrupted, so they come this many at a time.
+BATCH = 16
+# Policy iteration that drags on tries a detour at every so many steps.
+DETOUR_EVERY = 12
 
 
-def lookahead(model: PairModel, iteration: int) -> int:
-    """How many sweeps of value iteration to make before the next greedy step.
+def detour(model: PairModel, policy: Policy, improved: Policy, values: Floats) -> Policy:
+    """A policy that heads from all poorer states for the best one that has just changed its action.
 
-    When policy iteration drags on, news is spreading one state for each evaluation. Sweeps carry
-    it further for less.
+    Down a long corridor, a greedy step brings the news of a distant reward only a few states on.
+    This brings it all the way, to be kept wherever it earns more.
     """
-    return min(3 * (iteration - LOOKAHEAD_FROM), LOOKAHEAD_COST * model.n_states // model.n_pairs)
+    ahead = values >= values[improved.pairs != policy.pairs].max()
+    everything = np.ones(model.n_pairs, dtype=bool)
+    pairs = graph.route(model, everything, model.transitions @ (1.0 * ahead))
+    return Policy(np.where(ahead | (pairs < 0), improved.pairs, pairs))
+
+
+class Sweeper:
+    """Value iteration. On a large model it is compiled, in place, and starts downstream."""
+
+    def __init__(self, model: PairModel, request: Request, components: Ints | None = None) -> None:
+        self.model, self.request, transitions = model, request, model.transitions
+        own_rows = sparse.issparse(transitions.matrix) and transitions.index is None
+        self.compiled = own_rows and model.n_states >= COMPILED_FROM
+        if self.compiled:
+            from rpi_opt.mdps.chains.kernels import rows_of, sweep_components
+
+            count = model.n_states
+            group = np.zeros(count, dtype=np.int32) if components is None else components
+            members = sparse.csr_array((np.ones(count, bool), group, np.arange(count + 1))).tocsc()
+            self._runs = members.indices.astype(np.uint32), members.indptr.astype(np.int64)
+            self._rows = model.by_state.start.astype(np.uint32), rows_of(transitions.matrix)
+            self._kernel, self._choices = sweep_components, np.empty(count, dtype=np.int64)
+
+    def _sweep(self, rewards: Floats, values: Floats, count: int, enough: float) -> int:
+        self.request.deadline.check()
+        rewards = rewards.view()
+        rewards.flags.writeable = False  # as the model's own are, which saves a second compilation
+        arrays = *self._rows, rewards, float(self.model.discount)
+        return self._kernel(arrays, *self._runs, values, self._choices, count, enough)
+
+    def look_ahead(self, rewards: Floats, values: Floats, iteration: int) -> Floats:
+        """The values after a few sweeps, which carry news further than evaluations do, for less."""
+        model, values = self.model, values.copy()
+        if self.compiled:
+            self._sweep(rewards, values, min(2 + 2 * (iteration // 4), BATCH), 0.0)
+            return values
+        affordable = LOOKAHEAD_COST * model.n_states // model.n_pairs
+        for _ in range(min(3 * (iteration - LOOKAHEAD_FROM), affordable)):
+            self.request.deadline.check()
+            values = model.by_state.max(rewards + model.transitions @ (model.discount * values))
+        return values
+
+    def settle(self, rewards: Floats, values: Floats, enough: float) -> tuple[Floats, Policy, bool]:
+        """Compiled sweeps, for as long as more states come to rest, and whether all of them did."""
+        values, history = values.copy(), [np.inf, np.inf]
+        # Factorising a grid costs about as many sweeps as it is wide.
+        for _ in range(4 * int(len(values) ** 0.5) // BATCH):
+            history.append(self._sweep(rewards, values, BATCH, float(enough)))
+            if not 0 < history[-1] < history[-3]:
+                break
+        return values, Policy(self._choices.copy()), history[-1] == 0
 
 
 class Improver:
-    """Improves one policy again and again, as the values change."""
+    """The greedy step, again and again, without visiting the pairs that cannot win.
+
+    When the values rise by at most δ, no pair's Q rises by more than γδ. So we keep an upper bound
+    on each pair's Q, and compute only those whose bound reaches the current action's Q. On wide
+    models that is a small share of them, and the answer is exactly that of a full sweep.
+    """
 
     def __init__(self, model: PairModel) -> None:
         self.model, transitions = model, model.transitions
@@ -57,7 +115,7 @@ class Improver:
         model, pairs = self.model, self.policy.pairs
         if not values.any() and not self._values.any():
             return self.policy, model.rewards[pairs], model.rewards[pairs]
-        if self._skips and self._chain is not None and values.dtype == float:
+        if self._skips and self._chain is not None:
             own = model.rewards[pairs] + self._chain @ (model.discount * values)
             rivals = self._rivals(values, own)
         else:
@@ -67,7 +125,7 @@ class Improver:
             self._rise, winners = 0.0, model.by_state.argmax(q_values)
             own, best = q_values[pairs], q_values[winners]
         else:
-            winners, best = self._contest(values, own, rivals)
+            winners, best = self._best_among(values, own, rivals)
         self._values, better = values, best > own + noise
         self.changed = int(np.count_nonzero(better))
         if self.changed:
@@ -85,7 +143,7 @@ class Improver:
         rivals = np.flatnonzero(contends)
         return rivals if len(rivals) <= MAX_SHARE * model.n_pairs else None
 
-    def _contest(self, values: Floats, own: Floats, rivals: Ints) -> tuple[Ints, Floats]:
+    def _best_among(self, values: Floats, own: Floats, rivals: Ints) -> tuple[Ints, Floats]:
         model, winners, best = self.model, self.policy.pairs.copy(), own.copy()
         self._ceiling[winners] = own - self._rise
         if rivals.size:

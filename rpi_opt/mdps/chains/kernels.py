@@ -1,0 +1,108 @@
+"""The loops that NumPy cannot write, in which each state uses the newest values of the others.
+
+Importing numba takes longer than solving a small model, so this module is imported only where it
+is used. Indices are unsigned, which spares numba a test for negative ones at every access.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from rpi_opt.arrays import EPS, Floats, Ints, Matrix
+
+Rows = tuple[Ints, Ints, Floats]
+
+compiled = numba.njit(cache=True, error_model="numpy")
+
+
+def rows_of(matrix: Matrix) -> Rows:
+    """A CSR matrix as the kernels take it."""
+    return matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data
+
+
+@compiled
+def split(chain: Rows, discount: float, lumping: float) -> tuple[Rows, Rows, Floats, Floats]:
+    """Write (I − γP) / d as k + (I − L) + (I − U), and return L, U, the pivots d, and k.
+
+    Then (I − L)(I − U) is an incomplete factorisation. The share `lumping` of what it leaves out is
+    put on the pivots, so that it is nearly exact for errors that vary slowly. With none, it is a
+    Gauss-Seidel sweep in each direction.
+    """
+    start, successor, chance = chain
+    size = len(start) - 1
+    lower = np.empty_like(start), np.empty_like(successor), np.empty_like(chance)
+    upper = np.empty_like(start), np.empty_like(successor), np.empty_like(chance)
+    pivots, rest, onward = np.empty(size), np.empty(size), np.empty(size)
+    below = above = lower[0][0] = upper[0][0] = 0
+    for state in range(size):
+        diagonal, left_out, later = 1.0, 0.0, 0.0
+        for k in range(start[state], start[state + 1]):
+            if successor[k] < state:
+                left_out += discount * chance[k] * onward[successor[k]]
+            elif successor[k] > state:
+                later += discount * chance[k]
+            else:
+                diagonal -= discount * chance[k]
+        # Only a transposed chain, whose rows can sum to more than 1, needs the second term.
+        pivot = max(diagonal - lumping * left_out, (1 - lumping) * diagonal)
+        scale = discount / pivot
+        pivots[state], rest[state], onward[state] = pivot, diagonal / pivot - 2, later / pivot
+        for k in range(start[state], start[state + 1]):
+            if successor[k] < state:
+                lower[1][below], lower[2][below] = successor[k], scale * chance[k]
+                below += 1
+            elif successor[k] > state:
+                upper[1][above], upper[2][above] = successor[k], scale * chance[k]
+                above += 1
+        lower[0][state + 1], upper[0][state + 1] = below, above
+    return lower, upper, pivots, rest
+
+
+@compiled
+def substitute(triangle: Rows, values: Floats, backwards: bool) -> Floats:
+    """Overwrite `values` with (I − triangle)⁻¹ values."""
+    start, successor, chance = triangle
+    for step in range(len(values)):
+        state = np.uint32(len(values) - 1 - step if backwards else step)
+        total = values[state]
+        for k in range(start[state], start[state + np.uint32(1)]):
+            total += chance[k] * values[successor[k]]
+        values[state] = total
+    return values
+
+
+@compiled
+def sweep_components(
+    model: Any, order: Ints, cuts: Ints, values: Floats, choices: Ints, count: int, enough: float
+) -> int:
+    """Value iteration in place, on each run of `order` in turn, back and forth up to `count` times.
+
+    `model` is each state's first pair, the pairs' rows and rewards, and the discount. Returns how
+    many states still moved by more than `enough` in their last sweep.
+    """
+    first, (start, successor, chance), rewards, discount = model
+    unsettled, one = 0, np.uint32(1)
+    for component in range(len(cuts) - 1):
+        low, high, moved = cuts[component], cuts[component + 1], 0
+        for sweep in range(count):
+            moved = 0
+            for step in range(high - low):
+                state = order[np.uint32(low + step if sweep % 2 else high - 1 - step)]
+                best, choice = -np.inf, first[state]
+                for pair in range(first[state], first[state + one]):
+                    later, stay = 0.0, 0.0
+                    for k in range(start[pair], start[pair + one]):
+                        if successor[k] == state:
+                            stay += chance[k]
+                        else:
+                            later += chance[k] * values[successor[k]]
+                    value = (rewards[pair] + discount * later) / max(1 - discount * stay, 1e-16)
+                    if value > best:
+                        best, choice = value, pair
+                moved += high - low > 1 and abs(best - values[state]) > enough + 4 * EPS * abs(best)
+                values[state], choices[state] = best, choice
+            if not moved:
+                break
+        unsettled += moved
+    return unsettled

@@ -1,0 +1,110 @@
+"""The long-run average, by Howard's policy iteration for models with any number of classes.
+
+For any h, the gain of a recurrent class lies between the least and the greatest of r + Ph − h on
+it. That bounds what the policy earns in each of its classes, and what any policy could earn in each
+set that it could stay in. Where these differ, a state's gain is a total: that of the model which
+pays once, on settling in a set. The bounds hold for rows that are scaled to sum to exactly 1.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rpi_opt.arrays import EPS, Floats, Mask, largest
+from rpi_opt.errors import SolverError
+from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.chains.long_run import LongRun
+from rpi_opt.mdps.graph import end_components, ending_chances
+from rpi_opt.mdps.pairs import PairModel, Policy
+from rpi_opt.results import Solution
+from rpi_opt.solvers.certificates import Bounds
+from rpi_opt.solvers.exact.advantages import advantages
+from rpi_opt.solvers.exact.discounted import iterate
+from rpi_opt.solvers.exact.episodes import solve_episodes
+from rpi_opt.solvers.exact.merging import merge
+from rpi_opt.solvers.exact.request import Request
+from rpi_opt.solvers.programs.tolerances import ROUNDING
+
+# A myopic policy can take so long to leave a poor region that its bias overflows. So the first
+# policy is the best for a discount that looks this many steps ahead for each state, to this share.
+FORESIGHT, FIRST_TOLERANCE = 1000, 1e-5
+# Two gains count as equal within this share of the rewards. Solving for them loses some digits.
+SAME_GAIN = 1e-11
+# How often to take the bias found so far out of the rewards, and solve for what is left.
+TRIES = 3
+
+
+def solve_average(mdp: FiniteMDP, request: Request) -> Solution:
+    model, steps = mdp.pairs, FORESIGHT * mdp.n_states
+    accuracy = FIRST_TOLERANCE * steps * (largest(model.by_state.max(model.rewards)) or 1.0)
+    policy = iterate(replace(model, discount=1 - 1 / steps), request, "auto", accuracy)[1]
+    shifted, error, bias = model, np.zeros(model.n_pairs), np.zeros(model.n_states)
+    for _ in range(TRIES):
+        try:
+            policy, gain, change = _optimise(shifted, policy, request)
+        except np.linalg.LinAlgError:
+            break
+        residuals, more = advantages(shifted, change)
+        chosen, bias = np.zeros(model.n_pairs, dtype=bool), bias + change
+        chosen[policy.pairs], more = True, more + error
+        target = request.target(gain if largest(gain) > largest(more[chosen]) * 1e3 else 0 * gain)
+        bounds = Bounds(
+            0.0 - _most_gain(model, chosen, more - residuals, -gain, request, target),
+            _most_gain(model, chosen | True, residuals + more, gain, request, target),
+        )
+        if bounds.gap <= target or (shifted is not model and request.accepts(bounds, gain)):
+            return request.answer(
+                mdp, gain, bounds, policy.pairs, "policy_iteration", mdp.signed, bias=bias
+            )
+        rewards, error = advantages(model, bias)
+        shifted = replace(model, rewards=rewards)
+    raise SolverError(
+        "Some states take too long to reach each other for a bound on the average to hold in "
+        "floating point. Use a horizon, or a discount below 1."
+    )
+
+
+def _optimise(model: PairModel, policy: Policy, request: Request) -> tuple[Policy, Floats, Floats]:
+    """The policy, its gain and its bias. Each step improves the gain, or failing that the bias."""
+    seen: set[int] = set()
+    while True:
+        request.count()
+        seen.add(hash(policy.pairs.tobytes()))
+        rewards = model.rewards[policy.pairs]
+        run = LongRun(
+            model.chain(policy), ending_chances(model)[policy.pairs], request.deadline.check
+        )
+        gain = run.gain(rewards)
+        bias = run.bias(rewards - gain)
+        if not np.isfinite(bias).all():
+            raise np.linalg.LinAlgError
+        onward, same = model.transitions @ gain, SAME_GAIN * largest(rewards)
+        if (improved := model.greedy(onward, policy, same)).same_as(policy):
+            keeps_gain = onward >= onward[policy.pairs][model.state] - same
+            q_values = np.where(keeps_gain, model.backup(bias), -np.inf)
+            improved = model.greedy(q_values, policy, ROUNDING * (largest(bias) + largest(rewards)))
+        if hash(improved.pairs.tobytes()) in seen:
+            return policy, gain, bias
+        policy = improved
+
+
+def _most_gain(
+    model: PairModel,
+    allowed: Mask,
+    residuals: Floats,
+    gain: Floats,
+    request: Request,
+    target: float,
+) -> Floats:
+    """(S,) an upper bound on the long-run mean of (n,) `residuals`, under the allowed pairs."""
+    most = max(residuals[allowed].max(), 0.0 if model.can_end else -np.inf)
+    if most - gain.min() <= target / 2:
+        return np.where(model.terminal, 0.0, most + EPS * abs(most))
+    inside, group = end_components(model, allowed)
+    offers = model.by_state.max(np.where(inside, residuals, -np.inf))
+    unpaid = replace(model, rewards=np.zeros(model.n_pairs))
+    merged, place = merge(
+        unpaid, group, allowed & ~inside, offers + EPS * np.abs(offers.clip(min=-1e300))
+    )
+    bounds = solve_episodes(merged, replace(request, tolerance=target / 4))[1]
+    return np.where(model.terminal, 0.0, bounds.upper[place])

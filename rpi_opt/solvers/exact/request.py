@@ -1,0 +1,85 @@
+"""What `solve` was asked for, what it has spent, and the answer that every criterion ends with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rpi_opt.arrays import Floats, Ints, largest
+from rpi_opt.errors import SolverError
+from rpi_opt.mdps import FiniteMDP
+from rpi_opt.results.records import Certificate, Solution, labelled
+from rpi_opt.solvers.certificates import Bounds
+from rpi_opt.solvers.programs.deadline import Deadline
+
+DEFAULT_TOLERANCE = 1e-6
+# A bound that misses the tolerance is still an answer if it is within this share of the values.
+USEFUL = 1e-6
+
+
+@dataclass
+class Request:
+    method: str
+    tolerance: float | None
+    max_iterations: int
+    deadline: Deadline
+    horizon: int | None = None
+    final: Any = None
+    iterations: int = 0
+    narrowest: float = np.inf
+    """An estimate of the best error bound so far."""
+
+    def target(self, values: Floats) -> float:
+        """The error bound to reach, for values of this size."""
+        return self.tolerance or DEFAULT_TOLERANCE * (min(largest(values), 1.0) or 1.0)
+
+    def accepts(self, bounds: Bounds, values: Floats) -> bool:
+        """Whether bounds that rounding keeps from narrowing are worth returning."""
+        return bounds.gap <= max(self.target(values), USEFUL * largest(values))
+
+    def count(self) -> None:
+        """Start one more iteration, if the limits allow it."""
+        self.deadline.check()
+        if self.iterations == self.max_iterations:
+            raise self.unfinished(f"{self.iterations:,} iterations", "max_iterations")
+        self.iterations += 1
+
+    def unfinished(self, spent: str, limit: str) -> SolverError:
+        left = f"an error bound of about {self.narrowest:.3g}"
+        other = "" if self.method == "auto" else ", or use the method 'auto'"
+        return SolverError(
+            f"solve had {left if self.narrowest < np.inf else 'no answer'} after {spent}. "
+            f"Raise {limit} or tolerance{other}."
+        )
+
+    def answer(
+        self,
+        mdp: FiniteMDP,
+        values: Floats,
+        bounds: Bounds,
+        pairs: Ints,
+        method: str,
+        to_user: Callable[[Floats], Floats] | None = None,
+        **others: Floats,
+    ) -> Solution:
+        """The solution, in the user's labels and units. `others` are more values of the states."""
+        to_user, sides = to_user or mdp.user_values, [bounds.lower, bounds.upper]
+        lower, upper = sides[::-1] if mdp.minimise else sides
+        certificate = Certificate(
+            labelled(mdp, to_user(lower), "lower"),
+            labelled(mdp, to_user(upper), "upper"),
+            labelled(mdp, mdp.labels.chosen(pairs), "policy"),
+        )
+        named = labelled(mdp, to_user(values.clip(*sides)), "values")
+        more = {name: labelled(mdp, mdp.user_values(one), name) for name, one in others.items()}
+        return Solution(
+            mdp,
+            named,
+            certificate.policy,
+            certificate,
+            certificate.gap,
+            method,
+            self.iterations,
+            **more,
+        )
