@@ -14,7 +14,7 @@ from rpi_opt.mdps.chains.long_run import LongRun
 from rpi_opt.mdps.checked import CheckedModel
 from rpi_opt.mdps.draft import check_discount
 from rpi_opt.mdps.graph import ending_chances
-from rpi_opt.mdps.sources import arrays, functions, libraries
+from rpi_opt.mdps.sources import arrays, functions, libraries, logs
 from rpi_opt.mdps.sources.names import Names
 from rpi_opt.mdps.sources.tables import build as tables
 
@@ -212,17 +212,46 @@ class FiniteMDP(CheckedModel):
         terminal: Any = None,
         initial: Any = None,
         decimal: str | None = None,
+        rewards: Any = None,
     ) -> FiniteMDP:
         """A model from a data frame with one row for each outcome.
 
         Its columns are state, action, next_state, probability, and reward or cost. In an optional
-        column terminal, true ends the episode. `decimal` is as for `read_mdp`.
+        column terminal, true ends the episode. A state may have a column for each coordinate, as
+        in stock, season, next_stock and next_season. `rewards` is a second frame, with rewards or
+        costs by state, pair or outcome. `decimal` is as for `read_mdp`.
 
         >>> row = {"state": "ok", "action": "run", "next_state": "ok", "probability": 1, "cost": 2}
         >>> FiniteMDP.from_table(pd.DataFrame([row]), discount=0.5).evaluate(["run"]).values
         array([4.])
         """
-        draft = tables.from_table(frame, terminal, decimal)
+        draft = tables.from_table(frame, terminal, decimal, rewards)
+        return cls.from_draft(draft, discount, initial=initial)
+
+    @classmethod
+    def from_log(
+        cls,
+        frame: Any,
+        discount: float,
+        *,
+        never_left: str = "refuse",
+        terminal: Any = None,
+        initial: Any = None,
+        decimal: str | None = None,
+        rewards: Any = None,
+    ) -> FiniteMDP:
+        """The model estimated from observed transitions, which keeps their `counts`.
+
+        The columns and keywords are those of `from_table`, with no probability, and an optional
+        count of how often each row was seen. A state offers the actions that were seen in it.
+        `never_left` is for states that are entered and never left: "refuse" them, "end" the
+        episode there, or "drop" the rows that lead only to them.
+
+        >>> log = {"state": [0, 0, 0], "action": "a", "next_state": [0, 0, 1], "reward": [1, 3, 9]}
+        >>> FiniteMDP.from_log(log, discount=0.5, never_left="drop").rewards.values
+        array([[2.]])
+        """
+        draft = logs.from_log(frame, terminal, decimal, rewards, never_left)
         return cls.from_draft(draft, discount, initial=initial)
 
     @classmethod

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import example, given, settings
@@ -36,6 +37,9 @@ AWKWARD = [
     "Aa",
     "aa",
     0.5,
+    (1, "a", (0.5, None)),
+    "(1, 2)",
+    "(1,2)",
 ]
 ATOMS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 CELL_TEXT = st.text(st.sampled_from("aA01.-=+@'\" ,;\t\n#éé"), max_size=4)
@@ -51,7 +55,7 @@ def ring(labels):
 
 def through(mdp, path):
     ro.write_mdp(mdp, path)
-    return ro.read_mdp(path, mdp.discount if path.suffix in (".csv", ".tsv") else None)
+    return ro.read_mdp(path, mdp.discount if path.suffix in (".csv", ".tsv", ".xlsx") else None)
 
 
 @pytest.mark.parametrize("suffix", [".nc", ".npz"])
@@ -93,6 +97,7 @@ def test_tables_keep_every_outcome(name, suffix, tmp_path):
 @example(AWKWARD)
 @example([frozenset({(1, 2)}), b"\xff", date(2030, 1, 2), Fraction(1, 3), ()])
 @example([2**63, 1])
+@example([pd.Timestamp("2030-01-02") + pd.Timedelta(n, "ns") for n in (1, 2)])
 @example([False, True])
 def test_binary_files_keep_labels_and_their_types(tmp_path_factory, labels):
     for suffix in "nc", "npz":
@@ -118,10 +123,11 @@ def test_tables_keep_labels_and_digits_and_hold_no_formula(tmp_path_factory, lab
 @pytest.mark.parametrize(
     ("labels", "name", "message"),
     [
-        ([(1, 2), "(1, 2)"], "m.csv", "written alike"),
+        ([None, "None"], "m.csv", "written alike"),
         (["a\0b"], "m.csv", "cannot hold"),
         (list(enum.Enum("Colour", "red")), "m.nc", "Cannot save the label"),
-        ([0], "m.xlsx", "ends in one of"),
+        ([0], "m.ods", "ends in one of"),
+        (["a\x07"], "m.xlsx", "cannot hold"),
     ],
 )
 def test_what_cannot_be_written_leaves_no_file(labels, name, message, tmp_path):

@@ -64,6 +64,8 @@ SAVED = {
     .replace(",8", "0,8"),
     "fractions": PUMP.replace("0.6", "3/5").replace("0.4", "2 / 5"),
     "money": PUMP.replace("cost", "Cost [$]").replace("25", "$25.00"),
+    "symbols": PUMP.replace(HEADER, "s, a, s', Pr, cost"),
+    "symbols beside full names": each_line(lambda line: f"{line},p,r,s"),
     "CRAAM": PUMP.replace("state,action,next_state", '"idstatefrom","idaction","idstateto"'),
 }
 
@@ -131,6 +133,11 @@ FAULTS = [
     (PUMP.replace("n,broken", "n,"), "next state in line 5 is missing"),
     (PUMP + "Good,repair,good,1,0", "state 'Good' in line 9 looks like 'good'"),
     (PUMP.replace("broken,repair", "broken,Repair"), "action 'Repair' in line 8 looks like"),
+    (
+        "\n".join([f"idoutcome,{HEADER}", *(f"{model},{row}" for model in "01" for row in ROWS)]),
+        r"sum to 2, not 1. If the table holds several models.*'idoutcome'",
+    ),
+    (PUMP + "good,repair,good,0,0", r"\(first in line 9\) sum to 0, not 1. A row of zeros"),
     (PUMP.replace("probability", "weight"), "no probability column"),
     (PUMP.replace("cost", "cost,reward"), "both a reward and a cost"),
     (PUMP.replace("cost", "cost,Costs"), "'cost' and 'Costs' both"),
@@ -214,6 +221,13 @@ def test_three_ways_to_end_an_episode(read):
 def test_numbers_are_labels_and_not_positions(read):
     mdp = read(f"{HEADER}\n1000000000000,0,-1,1,0\n-1.0,0,7,1,0\n7,0,7.0,1,0\n7,1,7,1,inf")
     assert (mdp.states.tolist(), mdp.n_pairs) == ([-1, 7, 10**12], 3)
+
+
+def test_numbers_as_numpy_and_r_write_them_are_labels(read):
+    text = io.StringIO()
+    np.savetxt(text, [[1, 0, 1e5, 1, 2], [0.1, 0, 1, 1, 2]], delimiter=",")
+    mdp = read(f"{HEADER}\n{text.getvalue()}1e+05,0,0.1,1,2\n1e3,0,1E+05,1,2")
+    assert repr(mdp.states.tolist()) == repr([1, 0.1, 100000, "1e3"])
 
 
 def test_long_labels_far_down_are_kept_whole(read):

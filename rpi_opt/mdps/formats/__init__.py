@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.draft import Draft
-from rpi_opt.mdps.formats import outcome_table, packing
+from rpi_opt.mdps.formats import matlab, outcome_table, packing
 from rpi_opt.mdps.formats.containers import FilePath, by_suffix, reading
 from rpi_opt.mdps.formats.frames import TABLE_FORMATS
 from rpi_opt.mdps.model import FiniteMDP
@@ -17,16 +17,22 @@ __all__ = ["read_mdp", "write_mdp"]
 
 
 class ModelFormat(NamedTuple):
-    """A reader, which takes a path and `read_mdp`'s keywords, and a writer."""
+    """How to read a file into a draft, and how to write a model, if that can be done."""
 
     read: Callable[..., Draft]
-    write: Callable[[FiniteMDP, FilePath], None]
+    write: Callable[[FiniteMDP, FilePath], None] | None
+    options: tuple[str, ...] = ()
+    """Which of `read_mdp`'s keywords the reader takes, after the path, `terminal` and `decimal`."""
 
 
+_TABLE = ModelFormat(
+    outcome_table.read, outcome_table.write, ("rewards", "sheet", "log", "never_left")
+)
 FORMATS = {
-    **dict.fromkeys(TABLE_FORMATS, ModelFormat(outcome_table.read, outcome_table.write)),
+    **dict.fromkeys(TABLE_FORMATS, _TABLE),
     ".npz": ModelFormat(packing.read_npz, packing.write_npz),
     ".nc": ModelFormat(packing.read_netcdf, packing.write_netcdf),
+    ".mat": ModelFormat(matlab.read, None, ("rewards",)),
 }
 
 
@@ -37,20 +43,31 @@ def read_mdp(
     terminal: Any = None,
     initial: Any = None,
     decimal: str | None = None,
+    rewards: Any = None,
+    sheet: str | None = None,
+    log: bool = False,
+    never_left: str | None = None,
 ) -> FiniteMDP:
     """Read a model from a file, whose suffix gives its format.
 
     Parameters
     ----------
     path : str or path
-        A .csv, .tsv or .txt table with the columns of `FiniteMDP.from_table`; a .nc or .npz file
-        from `write_mdp`; a saved result; or a .npz of arrays named like `FiniteMDP`'s arguments.
+        A .csv, .tsv, .txt or .xlsx table with the columns of `FiniteMDP.from_table`; a .nc or .npz
+        file from `write_mdp`; a saved result; a .npz of arrays named like `FiniteMDP`'s arguments;
+        or a .mat file with P, of shape (S, S, A), and R.
     discount : float, optional
         Needed for a table. It replaces the discount that any other file holds.
     terminal, initial : optional
         Further terminal states, and another initial distribution, as for `FiniteMDP`.
     decimal : "." or ",", optional
         The decimal mark of a table. Needed only when its own numbers do not show it.
+    rewards : path or data frame, optional
+        A second table, with rewards or costs by state, pair or outcome; or the .mat file with R.
+    sheet : str, optional
+        Needed only if several sheets of a workbook hold a model.
+    log, never_left : optional
+        With `log`, the table holds observed transitions, as for `FiniteMDP.from_log`.
 
     Examples
     --------
@@ -61,9 +78,13 @@ def read_mdp(
     ...     read_mdp(path, discount=0.9).costs.values
     array([[2.5]])
     """
-    read = by_suffix(path, FORMATS).read
+    read, _, taken = by_suffix(path, FORMATS)
+    given = {"rewards": rewards, "sheet": sheet, "log": log or None, "never_left": never_left}
+    options = {name: value for name, value in given.items() if value is not None}
+    if spare := options.keys() - taken:
+        raise InputError(f"{path}: {spare.pop()} applies to tables, and not to this kind of file.")
     with reading(path, f"a model in {Path(path).suffix} format"):
-        draft = read(path, terminal, decimal=decimal)
+        draft = read(path, terminal, decimal, **options)
         if discount is None and draft.discount is None:
             raise InputError(
                 "The file holds no discount. Pass discount=... (--discount on the command line)."
@@ -78,8 +99,8 @@ def write_mdp(mdp: FiniteMDP, path: FilePath) -> None:
     ----------
     mdp : FiniteMDP
     path : str or path
-        A .nc or .npz file keeps everything. A .csv or .tsv table has one row for each outcome,
-        keeps no discount or initial distribution, and turns labels such as tuples into text.
+        A .nc or .npz file keeps everything. A .csv, .tsv or .xlsx table has one row for each
+        outcome and a column for each coordinate, and keeps no discount or initial distribution.
 
     Examples
     --------
@@ -92,4 +113,5 @@ def write_mdp(mdp: FiniteMDP, path: FilePath) -> None:
     """
     if not isinstance(mdp, FiniteMDP):
         raise InputError(f"write_mdp takes a FiniteMDP and then a path, not {type(mdp).__name__}.")
-    by_suffix(path, FORMATS).write(mdp, path)
+    writers = {suffix: entry.write for suffix, entry in FORMATS.items() if entry.write}
+    by_suffix(path, writers)(mdp, path)

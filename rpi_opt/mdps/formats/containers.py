@@ -36,6 +36,7 @@ DAMAGE = (
     TypeError,
     AttributeError,
     RuntimeError,
+    SyntaxError,  # of XML
     csv.Error,
     zipfile.BadZipFile,
     zlib.error,

@@ -11,9 +11,9 @@ import pandas as pd
 
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.formats.containers import FilePath
-from rpi_opt.mdps.formats.text_table import SEPARATORS, TextTable
+from rpi_opt.mdps.formats.text_table import OLD_PANDAS, SEPARATORS, TextTable
 from rpi_opt.mdps.sources.tables.cells import Table
-from rpi_opt.mdps.sources.tables.columns import Layout
+from rpi_opt.mdps.sources.tables.columns import NUMBERS, Layout
 
 # Cells this short are told apart as 64-bit integers, five times faster than as Python strings.
 SHORT = np.dtype("S8")
@@ -22,8 +22,10 @@ SCRAMBLE = 0x9E3779B97F4A7C15
 UNSCRAMBLE = pow(SCRAMBLE, -1, 2**64)
 
 
-def read_delimited(path: FilePath, layout: Layout, decimal: str | None = None) -> Table:
+def read_delimited(path: FilePath, layout: Layout, decimal: str | None, sheet: Any) -> Table:
     """The table in a text file, whose header shows its separator."""
+    if sheet is not None:
+        raise InputError("Only a workbook has sheets.")
     try:
         return _read(TextTable.find(path, layout), layout, decimal)
     except UnicodeDecodeError as cause:
@@ -35,9 +37,9 @@ def _read(rows: TextTable, layout: Layout, decimal: str | None) -> Table:
     long = {
         i for row in sample for i, cell in enumerate(row) if len(cell.encode()) >= SHORT.itemsize
     }
-    kinds: list[Any] = [object if position in long else SHORT for position in range(rows.width)]
+    kinds: list[Any] = [object if at in long or OLD_PANDAS else SHORT for at in range(rows.width)]
     for role, position in layout.find(header).items():
-        if role in ("probability", "reward", "cost"):
+        if role in NUMBERS:
             # Beside semicolons 1.250 may well be a thousand and more, so its text is needed.
             kinds[position] = object if separator == ";" or decimal == "," else float
     try:
@@ -46,7 +48,9 @@ def _read(rows: TextTable, layout: Layout, decimal: str | None) -> Table:
     except ValueError:  # a number that is not plain, or a long label further down
         frame = rows.texts()
     rows.check_width(frame)
-    return Table.of(frame, header, layout, rows.locate, True, trust_points=separator != ";")
+    return Table.of(
+        frame, header, layout, rows.locate, from_file=True, trust_points=separator != ";"
+    )
 
 
 def _as_categories(column: pd.Series) -> pd.Series:

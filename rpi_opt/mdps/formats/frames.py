@@ -13,7 +13,7 @@ import pandas as pd
 from rpi_opt.atomic import atomic_path
 from rpi_opt.mdps.formats.containers import FilePath, by_suffix
 from rpi_opt.mdps.formats.delimited import read_delimited, write_delimited
-from rpi_opt.mdps.formats.workbook import write_workbook
+from rpi_opt.mdps.formats.workbook import read_workbook, write_workbook
 from rpi_opt.mdps.sources.tables.cells import Table
 from rpi_opt.mdps.sources.tables.columns import Layout
 from rpi_opt.mdps.sources.tables.text_labels import write_labels
@@ -25,7 +25,7 @@ BLOCK_ROWS = 100_000
 class TableFormat(NamedTuple):
     """From a file to its cells, and from blocks of cells to a file."""
 
-    read: Callable[[FilePath, Layout, str | None], Table]
+    read: Callable[[FilePath, Layout, str | None, str | None], Table]
     write: Callable[[Iterable[list[Any]], Path], None]
 
 
@@ -33,20 +33,19 @@ TABLE_FORMATS = {
     ".csv": TableFormat(read_delimited, partial(write_delimited, separator=",")),
     ".tsv": TableFormat(read_delimited, partial(write_delimited, separator="\t")),
     ".txt": TableFormat(read_delimited, partial(write_delimited, separator="\t")),
+    ".xlsx": TableFormat(read_workbook, write_workbook),
 }
-FRAME_WRITERS = {suffix: entry.write for suffix, entry in TABLE_FORMATS.items()} | {
-    ".xlsx": write_workbook
-}
+FRAME_WRITERS = TABLE_FORMATS
 
 
-def read_table(path: FilePath, layout: Layout, decimal: str | None = None) -> Table:
+def read_table(path: FilePath, layout: Layout, decimal: Any = None, sheet: Any = None) -> Table:
     """The columns that `layout` wants, from a file."""
-    return by_suffix(path, TABLE_FORMATS).read(path, layout, decimal)
+    return by_suffix(path, TABLE_FORMATS).read(path, layout, decimal, sheet)
 
 
 def write_frame(frame: pd.DataFrame, path: FilePath) -> None:
     """Write a frame's columns, and not its index. Numbers keep every bit, and text stays text."""
-    write = by_suffix(path, FRAME_WRITERS)
+    write = by_suffix(path, TABLE_FORMATS).write
     with atomic_path(path) as scratch:
         write(_blocks(frame), scratch)
 

@@ -30,12 +30,19 @@ from rpi_opt.mdps.sources.names import Names
 TAGGED: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     frozenset: (list, lambda items: frozenset(map(label_from_json, items))),
     bytes: (bytes.hex, bytes.fromhex),
-    datetime: (lambda moment: moment.isoformat(), datetime.fromisoformat),
+    datetime: (lambda moment: moment.isoformat(), lambda text: _read_moment(text)),
     date: (date.isoformat, date.fromisoformat),
     Fraction: (str, Fraction),
     Decimal: (str, Decimal),
 }
 _READERS = {kind.__name__: read for kind, (_, read) in TAGGED.items()}
+# The fields of a draft that are stored as they are, and their variables.
+FIELDS = {
+    "terminal": "terminal",
+    "initial": "initial",
+    "terminal_values": "terminal_value",
+    "counts": "pair_count",
+}
 # The arguments of FiniteMDP that an archive saved with NumPy may hold, beside its three arrays.
 OPTIONAL = ("discount", "feasible", "states", "actions", "terminal", "initial")
 
@@ -48,11 +55,11 @@ def write_npz(mdp: FiniteMDP, path: FilePath) -> None:
     containers.write_npz(pack_mdp(mdp), path)
 
 
-def read_netcdf(path: FilePath, terminal: Any, decimal: str | None) -> Draft:
+def read_netcdf(path: FilePath, terminal: Any, decimal: Any = None) -> Draft:
     return _unpack_draft(containers.read_netcdf(path)).with_terminal(terminal)
 
 
-def read_npz(path: FilePath, terminal: Any, decimal: str | None) -> Draft:
+def read_npz(path: FilePath, terminal: Any, decimal: Any = None) -> Draft:
     """One of our archives, or plain arrays that are named like the arguments of `FiniteMDP`."""
     if isinstance(data := containers.read_npz(path), xr.Dataset):
         return _unpack_draft(data).with_terminal(terminal)
@@ -78,7 +85,7 @@ def pack_mdp(mdp: FiniteMDP) -> xr.Dataset:
         "initial": ("state", model.initial),
         "pair_state": ("pair", model.state),
         "pair_action": ("pair", model.action),
-        f"pair_{paid}": ("pair", mdp.signed(model.rewards)),
+        f"pair_{paid}": ("pair", mdp.signed(mdp.step_rewards)),
         "ending": ("row", transitions.ending),
         **pack_matrix(transitions.matrix, "transitions", ("row", "state")),
     }
@@ -93,6 +100,13 @@ def pack_mdp(mdp: FiniteMDP) -> xr.Dataset:
             "outcome_ends": ("outcome", outcomes.ends),
         }
     attrs: dict[str, Any] = {"discount": mdp.discount}
+    if mdp.terminal_rewards.any():  # which version 1 would leave out
+        variables["terminal_value"] = "state", mdp.terminal_values.values
+        attrs["format_version"] = 2
+    if mdp.pair_counts is not None:
+        variables["pair_count"] = "pair", mdp.pair_counts
+    if mdp.labels.coordinate_names:  # netCDF gives the name "coordinates" a meaning of its own
+        attrs["coordinate_names"] = json.dumps(mdp.labels.coordinate_names)
     for name, labels in ("state", mdp.states), ("action", mdp.actions):
         if labels.dtype.kind in "iuf":
             variables[name] = name, labels.to_numpy()
@@ -115,7 +129,9 @@ def _unpack_draft(data: xr.Dataset) -> Draft:
 
     states, actions = _unpack_labels(data, "state"), _unpack_labels(data, "action")
     state = positions(data["pair_state"], len(states))
-    labels = Labels(states, actions, state, positions(data["pair_action"], len(actions)))
+    names = json.loads(data.attrs.get("coordinate_names", "null"))
+    action = positions(data["pair_action"], len(actions))
+    labels = Labels(states, actions, state, action, coordinate_names=names)
     matrix = unpack_matrix(data, "transitions", (data.sizes["row"], len(states)))
     index = positions(data["pair_row"], matrix.shape[0]) if "pair_row" in data else None
     outcomes = None
@@ -129,8 +145,8 @@ def _unpack_draft(data: xr.Dataset) -> Draft:
         )
     ending, shares_rows = data["ending"].values, index is not None
     draft = Draft(labels, rewards(f"pair_{paid}"), matrix, index, ending, outcomes, shares_rows)
-    draft = replace(draft, minimise=minimise, discount=data.attrs["discount"])
-    return replace(draft, terminal=data["terminal"].values, initial=data["initial"].values)
+    stored = {field: data[name].values for field, name in FIELDS.items() if name in data}
+    return replace(draft, minimise=minimise, discount=data.attrs["discount"], **stored)
 
 
 def pack_matrix(matrix: Matrix, name: str, dims: tuple[str, str]) -> dict[str, Any]:
@@ -183,6 +199,11 @@ def label_to_json(label: Any) -> Any:
         f"Cannot save the label {label!r}: a {type(label).__name__} could only be stored as code. "
         "Label states and actions with numbers, text or tuples of them."
     )
+
+
+def _read_moment(text: str) -> datetime:
+    """Python's own type would drop the nanoseconds."""
+    return moment if (moment := pd.Timestamp(text)).nanosecond else datetime.fromisoformat(text)
 
 
 def label_from_json(value: Any) -> Any:

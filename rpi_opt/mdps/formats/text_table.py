@@ -13,6 +13,9 @@ from rpi_opt.mdps.formats.containers import FilePath
 from rpi_opt.mdps.sources.tables.columns import HEAD_ROWS, Layout
 
 SEPARATORS = (",", ";", "\t", "|")
+# Before 3.1, pandas needs telling to read every digit of a number, and has no columns of bytes.
+OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+EVERY_DIGIT: dict[str, Any] = {"float_precision": "round_trip"} if OLD_PANDAS else {}
 
 
 def _open(path: FilePath) -> IO[str]:
@@ -65,6 +68,7 @@ class TextTable:
                 keep_default_na=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
+                **EVERY_DIGIT,
             )
 
     def texts(self) -> pd.DataFrame:

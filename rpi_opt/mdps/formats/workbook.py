@@ -2,15 +2,91 @@
 
 from __future__ import annotations
 
+import warnings
+import zipfile
 from collections.abc import Iterable
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rpi_opt.errors import InputError
-from rpi_opt.mdps.sources.tables.text_labels import read_label
+import pandas as pd
 
+from rpi_opt.errors import InputError, ModelError
+from rpi_opt.mdps.formats.containers import FilePath
+from rpi_opt.mdps.sources.tables.cells import Table
+from rpi_opt.mdps.sources.tables.columns import HEAD_ROWS, Layout
+from rpi_opt.mdps.sources.tables.text_labels import FORMULA_STARTS, read_label
+
+# Room for a full sheet of eight columns, which already takes minutes to parse.
+MAX_UNPACKED = 400_000_000
 # Excel's limits on the rows of a sheet, the characters of a cell, and exact whole numbers.
 MAX_ROWS, MAX_CHARACTERS, MAX_WHOLE = 1_048_576, 32_767, 10**15
+
+
+def read_workbook(path: FilePath, layout: Layout, decimal: str | None, sheet: str | None) -> Table:
+    """The table in this sheet, or in the one visible sheet that has its header."""
+    from openpyxl import load_workbook
+
+    _check_unpacked(path)
+    with (
+        open(path, "rb") as file,
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # of styles that it drops
+        closing(load_workbook(file, read_only=True, data_only=True)) as book,
+    ):
+        chosen, above, header = _find_sheet(book, layout, sheet)
+        wanted = layout.find(header)
+        columns: dict[int, list[Any]] = {position: [] for position in wanted.values()}
+        # Under "Probability (%)", a cell that shows 70% holds 0.7, and one that shows 70 holds 70.
+        percent = [at for role, at in wanted.items() if role == "probability" and "%" in header[at]]
+        for row in islice(chosen.iter_rows(), above, MAX_ROWS):
+            for position, column in columns.items():
+                value = row[position].value if position < len(row) else None
+                if position in percent and type(value) in (int, float):
+                    value *= 100 if "%" in row[position].number_format else 1
+                column.append(int(value) if isinstance(value, float) and value % 1 == 0 else value)
+    frame = pd.DataFrame(columns, dtype=object).reindex(columns=range(len(header)))
+
+    def locate(row: int) -> str:
+        return f"row {above + row + 1} of sheet {chosen.title!r}"
+
+    return Table.of(frame, header, layout, locate, from_file=True, trust_points=False)
+
+
+def _find_sheet(book: Any, layout: Layout, name: str | None) -> tuple[Any, int, list[str]]:
+    """The sheet, the number of its header's row, and the header."""
+    sheets = [s for s in book if s.title == name or (name is None and s.sheet_state == "visible")]
+    if not sheets:
+        raise InputError(f"It has no sheet {name!r}, only {', '.join(map(repr, book.sheetnames))}.")
+    found, faults = [], []
+    for sheet in sheets:
+        sheet.reset_dimensions()  # some programs state them wrongly
+        head = islice(sheet.iter_rows(values_only=True), HEAD_ROWS)
+        rows = [["" if cell is None else str(cell) for cell in row] for row in head]
+        header: list[str] = []
+        try:
+            header = rows[position := layout.header_among(rows)]
+            layout.find(header)
+        except ModelError as fault:
+            faults.append((len(set(layout.roles(header))), f"Sheet {sheet.title!r}: {fault}"))
+        else:
+            found.append((sheet, position + 1, header))
+    if len(found) > 1:
+        raise InputError(
+            f"The sheets {' and '.join(repr(sheet.title) for sheet, _, _ in found)} each hold such "
+            "a table. Choose the model's with sheet=NAME (--sheet), and keep one sheet of rewards."
+        )
+    if not found:
+        raise ModelError(max(faults, key=lambda fault: fault[0])[1])
+    return found[0]
+
+
+def _check_unpacked(path: FilePath) -> None:
+    with zipfile.ZipFile(path) as archive:
+        if (size := sum(entry.file_size for entry in archive.infolist())) > MAX_UNPACKED:
+            raise InputError(
+                f"The workbook unpacks to {size:,} bytes; the limit is {MAX_UNPACKED:,}. Use CSV."
+            )
 
 
 def write_workbook(blocks: Iterable[list[Any]], path: Path) -> None:
@@ -32,7 +108,7 @@ def write_workbook(blocks: Iterable[list[Any]], path: Path) -> None:
     def cell(text: str) -> Any:
         label = read_label(text)
         # A cell of text needs no apostrophe to keep it from being a formula.
-        bare = isinstance(label, str) and text.startswith("'") and label.startswith(tuple("=+-@"))
+        bare = isinstance(label, str) and text.startswith("'") and label.startswith(FORMULA_STARTS)
         written = WriteOnlyCell(sheet, label if bare and read_label(label) == label else text)
         # Left to itself, openpyxl makes formulas of text, and rounds numbers to 16 digits.
         numeric = isinstance(label, float) or (isinstance(label, int) and abs(label) < MAX_WHOLE)
@@ -44,3 +120,4 @@ def write_workbook(blocks: Iterable[list[Any]], path: Path) -> None:
     for row in rows:
         sheet.append([cell(text) if text else None for text in row])
     book.save(path)
+    _check_unpacked(path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -29,6 +30,8 @@ class Table:
     """Each row's position in the source."""
     locate: Callable[[int], str]
     """From such a position to "line 7" or "row 'a'"."""
+    ignored: list[Any]
+    """The names of the other columns."""
     from_file: bool = False
     """Whether text may stand for a label of another type."""
     trust_points: bool = True
@@ -36,13 +39,14 @@ class Table:
 
     @classmethod
     def of(
-        cls, frame: pd.DataFrame, header: list[Any], layout: Layout, *rest: Any, **options: Any
+        cls, frame: pd.DataFrame, header: list[Any], layout: Layout, locate: Any, **options: bool
     ) -> Table:
         """The columns that `layout` wants, without blank rows and remarks."""
         found = layout.find(header)
         cells = {role: _cells(frame.iloc[:, position]) for role, position in found.items()}
         names = {role: header[position] for role, position in found.items()}
-        table = cls(cells, names, np.arange(len(frame)), *rest, **options)
+        ignored = [name for name in header if name != "" and name not in names.values()]
+        table = cls(cells, names, np.arange(len(frame)), locate, ignored, **options)
         filled = sum(pd.notna(column).astype(np.int16) for column in cells.values())
         for row in np.flatnonzero(filled == 1):
             filled[row] = not str(table.filled(row)[0]).strip().startswith(REMARKS)
@@ -52,7 +56,11 @@ class Table:
 
     @classmethod
     def of_frame(cls, frame: Any, layout: Layout) -> Table:
-        """The cells of a data frame, or of anything that makes one."""
+        """The cells of a data frame, or of anything that makes one. A `Table` stays as it is."""
+        if isinstance(frame, Table):
+            return frame
+        if isinstance(frame, str | os.PathLike):
+            raise ModelError(f"The table must be a data frame. Read {frame} with read_mdp.")
         try:
             frame = pd.DataFrame(frame)
         except (TypeError, ValueError) as cause:
@@ -61,6 +69,10 @@ class Table:
         levels = [name for name in index.names if name is not None and name not in frame]
         frame = frame.reset_index(levels) if levels else frame
         return cls.of(frame, list(frame.columns), layout, lambda row: f"row {show(index[row])}")
+
+    @property
+    def paid(self) -> str:
+        return "cost" if "cost" in self.cells else "reward"
 
     def where(self, row: int | np.integer) -> str:
         return self.locate(int(self.rows[row]))
@@ -88,7 +100,12 @@ def _cells(column: pd.Series) -> Any:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return column.to_numpy()
     named = isinstance(column.dtype, pd.CategoricalDtype)
-    codes, distinct = (column.cat.codes, column.cat.categories) if named else pd.factorize(column)
+    try:
+        codes, distinct = (column.cat.codes, column.cat.categories) if named else column.factorize()
+    except TypeError as cause:
+        raise ModelError(
+            f"The column {column.name!r} needs numbers, text or tuples: {cause}."
+        ) from None
     distinct = pd.Index(distinct.astype(object), dtype=object, tupleize_cols=False)
     blank = np.fromiter((isinstance(c, str) and not c.strip() for c in distinct.tolist()), bool)
     if blank.any():

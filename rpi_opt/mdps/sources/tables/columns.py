@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rpi_opt.errors import ModelError
@@ -12,20 +12,51 @@ from rpi_opt.errors import ModelError
 NAMES = {
     "state": ("state", "idstatefrom", "from", "fromstate", "statefrom", "currentstate"),
     "action": ("action", "idaction"),
-    "next_state": ("nextstate", "idstateto", "to", "tostate", "stateto"),
+    "next_state": ("nextstate", "idstateto", "to", "tostate", "stateto", "statenext"),
     "probability": ("probability", "probabilities", "prob"),
     "reward": ("reward", "rewards"),
     "cost": ("cost", "costs"),
     "terminal": ("terminal", "terminated", "done", "isterminal", "isdone", "ends"),
 }
+PAID = "reward or cost"
+NUMBERS = ("probability", "reward", "cost", "count", "pair_count")
+COUNT_NAMES = ("count", "counts", "frequency", "freq")
+# These serve only where no column has a full name for the role.
+SYMBOLS = {
+    "state": ("s",),
+    "action": ("a",),
+    "next_state": ("snext", "nexts", "sp", "sprime"),
+    "probability": ("p", "pr"),
+    "reward": ("r",),
+}
+# An optional column would be ignored in silence under a name that is only like its own.
+DOUBTFUL = {
+    "terminal": (".*termin.*", "marks the transitions that end an episode"),
+    "count": (
+        "0|n|nobs|num(ber)?|times|size|weights?|visits|observations|occurrences|.*[^sc]count"
+        "|prob(abilit.*)?|pr?",
+        "says how often each row is seen",
+    ),
+}
+HINTS = {
+    "probability": " If it is a log of observed transitions or their counts, read it with "
+    "FiniteMDP.from_log, or log=True (--log on the command line).",
+    PAID: " If they are in another file or sheet, pass rewards=FILE (--rewards).",
+}
 # The header must be among this many first rows of a file.
 HEAD_ROWS = 200
 _IGNORED = re.compile(r"\(.*?\)|\[.*?\]|[\W_]")
+_PRIME = re.compile(r"^(\w.*)['′’]$")
 
 
 def letters(name: Any) -> str:
-    """A column's name without its case, spaces, punctuation and unit."""
-    return _IGNORED.sub("", str(name).casefold())
+    """A column's name without its case, spaces, punctuation and unit. A prime stands for "next"."""
+    return _IGNORED.sub("", _PRIME.sub(r"\1next", str(name).strip()).casefold())
+
+
+def kind_of(role: str) -> str:
+    """The kind of a role such as "next_state (stock)", which is a coordinate's: next_state."""
+    return role.partition(" (")[0]
 
 
 @dataclass(frozen=True)
@@ -37,10 +68,27 @@ class Layout:
     needed: Sequence[str]
     """Roles, or a choice of them such as "reward or cost"."""
 
+    def for_rewards(self, rewards: Any) -> "Layout":
+        """This layout, needing no rewards if there are others."""
+        return self if rewards is None else replace(self, needed=self.needed[:-1])
+
     def roles(self, header: Sequence[Any]) -> list[str | None]:
         """What each column holds, if anything that is wanted."""
         known = {letters(name): role for role, names in self.names.items() for name in names}
-        return [known.get(letters(name)) for name in header]
+        keys = list(map(letters, header))
+        roles = [known.get(key) for key in keys]
+        taken = {"reward" if role == "cost" else role for role in roles}
+        spare = {
+            key: role for role in (SYMBOLS.keys() - taken) & {*self.names} for key in SYMBOLS[role]
+        }
+        roles = [role or spare.get(key) for role, key in zip(roles, keys, strict=True)]
+        # A column with a twin for the next step is a coordinate, but logs also list next actions.
+        twins = {_before(key): position for position, key in enumerate(keys)}
+        for first, key in enumerate(keys if "next_state" in self.needed else ()):
+            if key and key in twins and roles[first] not in ("state", "action") and key != "reward":
+                name = str(header[first]).strip()
+                roles[first], roles[twins[key]] = f"state ({name})", f"next_state ({name})"
+        return roles
 
     def header_among(self, rows: Sequence[Sequence[Any]]) -> int:
         """The first row that names as many columns as are needed, or else the most."""
@@ -70,20 +118,43 @@ class Layout:
                 found[role] = position
         if "reward" in found and "cost" in found:
             raise ModelError("The table has both a reward and a cost column. Keep one.")
-        if missing := [need for need in self.needed if found.keys().isdisjoint(need.split(" or "))]:
+        kinds = set(found if found.keys() & {"state", "next_state"} else map(kind_of, found))
+        if missing := [need for need in self.needed if kinds.isdisjoint(need.split(" or "))]:
             raise ModelError(
                 f"The table has no {' column, no '.join(missing)} column. It needs "
                 f"{', '.join(self.needed)}, and has {', '.join(map(repr, header[:20])) or 'none'}."
+                + "".join(HINTS.get(need, "") for need in missing if "action" in self.needed)
             )
-        # This optional column would be ignored in silence if it were misspelt.
-        for name in header if "terminal" in self.names.keys() - found.keys() else ():
-            key = letters(name)
-            if "termin" in key or difflib.get_close_matches(key, ["terminal"], cutoff=0.8):
-                raise ModelError(
-                    f"If the column {name!r} marks the transitions that end an episode, call it "
-                    "terminal. If not, give it a name less like that."
-                )
+        for position in sorted(set(range(len(header))) - set(found.values())):
+            self._check_ignored(header[position], header, found)
         return found
 
+    def _check_ignored(self, name: Any, header: Sequence[Any], found: dict[str, int]) -> None:
+        key = letters(name)
+        meant = "terminal" if difflib.get_close_matches(key, ["terminal"], cutoff=0.8) else key
+        for role, (pattern, purpose) in DOUBTFUL.items():
+            if re.fullmatch(pattern, meant) and role in self.names and role not in found:
+                raise ModelError(
+                    f"If the column {name!r} {purpose}, call it {role}. If not, give it a name "
+                    "less like that."
+                )
+        lone = _before(key) not in {"", *map(letters, header)}
+        if lone and "next_state" in self.needed and "state" not in found:
+            raise ModelError(
+                f"The column {name!r} has no twin. A coordinate needs two columns, such as stock "
+                "and next_stock. If it is not one, give it a name without 'next'."
+            )
 
-OUTCOMES = Layout(NAMES, ("state", "action", "next_state", "probability", "reward or cost"))
+
+def _before(key: str) -> str:
+    """The column whose next value this one holds, or "" if none."""
+    return key[4:] if key.startswith("next") else key[:-4] if key.endswith("next") else ""
+
+
+_MOVE = ("state", "action", "next_state")
+OUTCOMES = Layout(NAMES | {"pair_count": ["pair_count"]}, (*_MOVE, "probability", PAID))
+LOG = Layout(
+    {role: names for role, names in NAMES.items() if role != "probability"}
+    | {"count": COUNT_NAMES},
+    (*_MOVE, PAID),
+)

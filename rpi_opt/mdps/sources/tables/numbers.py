@@ -89,6 +89,8 @@ def _readings(table: Table, role: str) -> Floats:
 
 
 def _read_cell(cell: Any, percent: bool) -> tuple[float, float]:
+    if isinstance(cell, int | float) and not isinstance(cell, bool) and not percent:
+        return cell, cell  # it shows no decimal mark
     text = str(cell)
     if not percent and not _EITHER.fullmatch(text):
         try:  # most cells are plain, and this way is ten times faster
