@@ -1,46 +1,64 @@
 """`rpi-opt solve`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from rpi_opt.errors import InputError, SolverError
 from rpi_opt.progress import working
 
-if TYPE_CHECKING:
-    from rpi_opt.mdps import FiniteMDP
-    from rpi_opt.results import Result
-
-OUT_SUFFIXES = (".nc", ".csv", ".json")
-
 
 def _option(help: str, metavar: str, panel: str) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+def _flag(name: str, help: str, panel: str) -> Any:
+    return typer.Option(name, help=help, rich_help_panel=panel)
 
 
 def solve(
     model: Annotated[
         str,
         typer.Argument(
-            help="A .csv, .tsv, .npz or .nc file, a catalogue name such as inventory, or a "
-            "Gymnasium id such as FrozenLake-v1.",
+            help="A .csv, .tsv, .xlsx, .mat, .npz or .nc file, a catalogue name such as "
+            "inventory, or a Gymnasium id such as FrozenLake-v1.",
             show_default=False,
         ),
     ],
     discount: Annotated[
-        float | None, _option("From 0 to 1. Needed unless the model has its own.", "G", "Model")
+        float | None, _option("From 0 to 1. Needed unless the model has its own.", "G", "Goal")
     ] = None,
+    criterion: Annotated[
+        str | None, _option("average: the best mean for each step in the long run.", "C", "Goal")
+    ] = None,
+    horizon: Annotated[int | None, _option("Stop after this many steps.", "N", "Goal")] = None,
+    final: Annotated[
+        list[str] | None, _option("A state's worth at the horizon, if not 0.", "STATE=X", "Goal")
+    ] = None,
+    time_limit: Annotated[float | None, _option("Stop by then.", "SECONDS", "Goal")] = None,
     terminal: Annotated[
         list[str] | None,
-        _option("A state of the file where episodes end. Repeat it for more.", "STATE", "Model"),
+        _option("Where episodes end, and its worth. Repeat it for more.", "STATE[=X]", "File"),
     ] = None,
+    rewards: Annotated[
+        Path | None, _option("Rewards or costs by state, pair or outcome.", "FILE", "File")
+    ] = None,
+    log: Annotated[bool, _flag("--log", "It holds observed transitions.", "File")] = False,
+    never_left: Annotated[
+        str | None, _option("What to do with states that a log never leaves.", "end|drop", "File")
+    ] = None,
+    sheet: Annotated[str | None, _option("A workbook's sheet.", "NAME", "File")] = None,
     decimal: Annotated[
-        str | None, _option("A table's decimal mark, if its numbers leave doubt.", ".|,", "Model")
+        str | None, _option("A table's decimal mark, if its numbers leave doubt.", ".|,", "File")
     ] = None,
     features: Annotated[
         str | None, _option("Run RPI with these, such as polynomial:3+rbf:10.", "SPEC", "RPI")
+    ] = None,
+    state_features: Annotated[
+        str | None, _option("Run RPI on state values, with these.", "SPEC", "RPI")
     ] = None,
     gap: Annotated[
         float | None, _option("Run RPI, growing features until this is certified.", "X", "RPI")
@@ -51,49 +69,55 @@ def solve(
     ] = None,
     out: Annotated[
         Path | None,
-        _option(
-            "Save the whole result (.nc) or every state's row (.csv, .json).", "FILE", "Output"
-        ),
+        _option("Save it all (.nc), or each state's row (.csv, .xlsx, .json).", "FILE", "Output"),
     ] = None,
     plot: Annotated[
         Path | None, _option("Draw the values and policy (.png, .pdf, .svg).", "FILE", "Output")
     ] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON, not a table.", rich_help_panel="Output")
-    ] = False,
+    as_json: Annotated[bool, _flag("--json", "Print JSON, not a table.", "Output")] = False,
 ) -> None:
     """Find a model's policy and values, with certified bounds: exactly, or by RPI."""
     import rpi_opt as ro
-    from rpi_opt.cli import answers
+    from rpi_opt.cli.answers import print_answer
 
-    exact = features is None and gap is None
-    if exact and (norm or backend):
-        raise InputError("--norm and --backend are settings of RPI. Add --features or --gap.")
-    if out is not None and out.suffix.lower() not in OUT_SUFFIXES:
-        raise InputError(f"--out must end in one of {', '.join(OUT_SUFFIXES)}, not {out}.")
-    for path in filter(None, (out, plot)):
-        if not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
-        if path.resolve() == Path(model).resolve():
-            raise InputError(f"Writing to {path} would replace the model. Choose another name.")
+    _check_outputs(out, plot, [Path(model), rewards])
+    if discount is None and criterion in ("average", "total"):
+        discount = 1.0
+    goal = _given(criterion=criterion, horizon=horizon, final=_states(final, "--final"))
+    steps = _given(features=features, state_features=state_features, gap=gap)
+    of_file = _given(terminal=_states(terminal, "--terminal"), rewards=rewards, log=log or None)
+    of_file |= _given(never_left=never_left, sheet=sheet, decimal=decimal)
 
     with working(f"Reading {model}") as say:
-        mdp = _load(model, discount, terminal, decimal)
+        mdp = _load(model, discount, of_file)
         say(f"Solving {mdp}")
-        answer = ro.solve(mdp) if exact else _run_rpi(mdp, features, gap, norm, backend, say)
+        answer: Any
+        if steps or not isinstance(mdp, ro.FiniteMDP):
+            if goal:
+                raise InputError(f"RPI solves discounted models, and takes no {_flags(goal)}.")
+            settings = _given(norm=norm, backend=backend, time_limit=time_limit)
+            answer = _run_rpi(mdp, steps | settings, say)
+        elif norm or backend:
+            raise InputError("--norm and --backend are settings of RPI. Add --features or --gap.")
+        else:
+            if final:
+                goal["final"] = mdp.labels.align(goal["final"], "--final", ["state"], 0.0)
+            answer = ro.solve(mdp, **goal, **_given(time_limit=time_limit))
         if out is not None:
             say(f"Writing {out}")
-            answers.save(answer, out)
+            answer.save(out)
     if as_json:
-        typer.echo(answers.as_json(answer))
+        typer.echo(answer.to_json())
     else:
-        answers.print_table(answer)
+        print_answer(answer)
     if plot is not None:
         from rpi_opt.experiments import save_figure
         from rpi_opt.results.plots import plot_values
 
-        save_figure(plot_values(answer), plot)
-    if isinstance(answer, ro.Result):
+        save_figure(plot_values(answer) if isinstance(mdp, ro.FiniteMDP) else answer.plot(), plot)
+    if not isinstance(answer, ro.Solution):
+        if answer.stop_reason == "interrupted":  # what it had found by then is printed and saved
+            raise KeyboardInterrupt
         missed = gap is not None and answer.certificate.gap > gap
         if missed or answer.stop_reason == "solver_failure":
             raise SolverError(
@@ -101,21 +125,53 @@ def solve(
             )
 
 
-def _load(
-    model: str, discount: float | None, terminal: list[str] | None, decimal: str | None
-) -> "FiniteMDP":
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _flags(options: dict[str, Any]) -> str:
+    return ", ".join(f"--{name.replace('_', '-')}" for name in options)
+
+
+def _check_outputs(out: Path | None, plot: Path | None, inputs: list[Path | None]) -> None:
+    """Refuse now what would fail, or do harm, after a long solve."""
+    from rpi_opt.results.files import SUFFIXES
+
+    if out is not None and out.suffix.lower() not in SUFFIXES:
+        raise InputError(f"--out must end in one of {', '.join(SUFFIXES)}, not {out}.")
+    for path in filter(None, (out, plot)):
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+        if path.resolve() in [source.resolve() for source in inputs if source]:
+            raise InputError(f"Writing to {path} would replace the model. Choose another name.")
+
+
+def _states(words: list[str] | None, flag: str) -> Any:
+    """A list of the states that these words name, or from STATE=X a mapping to their values."""
+    from rpi_opt.mdps.sources.tables.text_labels import read_label
+
+    values = {}
+    for state, _, value in (word.rpartition("=") for word in words or ()):
+        with suppress(ValueError):
+            values |= {read_label(state): float(value)} if state else {}
+    if words and not values and flag == "--terminal":
+        return list(map(read_label, words))
+    if words and len(values) < len(words):
+        raise InputError(f"Give {flag} as STATE=X, once for each state, and not as {words}.")
+    return values or None
+
+
+def _load(model: str, discount: float | None, of_file: dict[str, Any]) -> Any:
     from rpi_opt.mdps import CATALOGUE, FiniteMDP
     from rpi_opt.mdps.formats import read_mdp
-    from rpi_opt.mdps.sources.tables.text_labels import read_label
 
     build = CATALOGUE.get(model.lower().replace("-", "_"))
     if build is None and (Path(model).suffix or Path(model).is_file()):
-        ended = [read_label(state) for state in terminal] if terminal else None
-        return read_mdp(model, discount, terminal=ended, decimal=decimal)
-    if terminal or decimal:
-        raise InputError(f"--terminal and --decimal apply to files, and {model!r} is not one.")
+        return read_mdp(model, discount, **of_file)
+    if of_file:
+        raise InputError(f"Options such as {_flags(of_file)} apply to files, and not to {model!r}.")
     if build is not None:
-        return build() if discount is None else build(discount=discount)
+        return build(**_given(discount=discount))
 
     import gymnasium
 
@@ -132,22 +188,18 @@ def _load(
     return FiniteMDP.from_gymnasium(model, discount)
 
 
-def _run_rpi(
-    mdp: "FiniteMDP",
-    spec: str | None,
-    gap: float | None,
-    norm: str | None,
-    backend: str | None,
-    say: Callable[[str], None],
-) -> "Result":
+def _run_rpi(mdp: Any, options: dict[str, Any], say: Callable[[str], None]) -> Any:
     import rpi_opt as ro
     from rpi_opt.solvers.rpi.listed.norms import parse_norm
 
+    readers: dict[str, Callable[[str], Any]] = {
+        "features": lambda spec: ro.features.from_spec(mdp, spec),
+        "state_features": lambda spec: ro.features.from_spec(mdp, spec, of="states"),
+        "norm": parse_norm,
+    }
+    options |= {name: read(options[name]) for name, read in readers.items() if name in options}
     return ro.rpi(
         mdp,
-        None if spec is None else ro.features.from_spec(mdp, spec),
-        norm=parse_norm(norm or "l1"),
-        backend=backend or "auto",
-        gap=gap,
         callback=lambda row: say(f"Iteration {row['iteration']}, gap {row['gap']:.3g}"),
+        **options,
     )

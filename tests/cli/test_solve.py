@@ -1,6 +1,7 @@
 """`rpi-opt solve`."""
 
 import json
+import shlex
 from fractions import Fraction
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def run(capsys, tmp_path, monkeypatch):
     def run(command, table=PUMP, status=0):
         (tmp_path / "pump.csv").write_text(table, encoding="utf-8")
         with pytest.raises(SystemExit) as stopped:
-            main(["solve", *command.split()])
+            main(["solve", *shlex.split(command)])
         printed = capsys.readouterr()
         assert stopped.value.code == status, printed.err
         return printed.err if status else printed.out
@@ -77,6 +78,40 @@ def test_terminal_states(run):
     assert report["terminal"] == ["2", "out"]
 
 
+def test_terminal_values_and_rewards_from_a_workbook(run):
+    pd.DataFrame({"x": [0], "y": [1], "cost": [2]}).to_excel("costs.xlsx", index=False)
+    table = "x,y,action,next_x,next_y,probability\n0,1,a,1,1,1"
+    printed = run('pump.csv --discount 0.5 --rewards costs.xlsx --terminal "(1, 1)=-10"', table)
+    assert [line.split()[:4] for line in printed.splitlines()[:3]] == [
+        ["x", "y", "action", "cost"],
+        ["0", "1", "a", "-3"],
+        ["1", "1", "(terminal)", "-10"],
+    ]
+
+
+def test_a_log(run):
+    log = "s,a,sp,r\n0,a,0,1\n0,a,0,3\n0,a,1,9"
+    printed = run("pump.csv --discount 0.5 --log --never-left drop --out policy.xlsx", log)
+    assert "estimated" in printed
+    (row,) = pd.read_excel("policy.xlsx").itertuples()
+    assert (row.value, row.observations) == pytest.approx((4, 2))
+
+
+def test_the_other_criteria(run):
+    # Under run and then repair, the pump is good three times as often as it is worn.
+    average = json.loads(run("pump.csv --criterion average --json"))
+    assert average["values"] == pytest.approx(dict.fromkeys(COSTS, 2))
+    assert run("pump.csv --criterion average").split()[2:5] == ["cost", "a", "step"]
+    report = json.loads(run("pump.csv --discount 1 --horizon 1 --final broken=10 --json"))
+    assert report["values"] == {"good": [0], "worn": [pytest.approx(6.5)], "broken": [25]}
+    assert "87 more rows" in run("pump.csv --discount 1 --horizon 30")
+
+
+def test_rpi_on_state_values(run):
+    report = json.loads(run("forest --state-features polynomial:2 --json"))
+    assert report["values"]["0"] == pytest.approx(26.244, abs=1e-4)
+
+
 def test_rpi_saves_plots_and_closes_the_gap(run, tmp_path):
     options = "--features random:1 --norm linf --backend highs --gap 0.01 --json"
     report = json.loads(run(f"pump.csv --discount 0.95 {options} --out run.nc --plot run.png"))
@@ -102,10 +137,13 @@ def test_rpi_saves_plots_and_closes_the_gap(run, tmp_path):
         ("inventry", None, ["inventory"]),
         ("Taxi-v1 --discount 0.9", None, ["Did you mean Taxi-v"]),
         ("FrozenLake-v1", None, ["--discount"]),
+        ("forest --gap 1 --horizon 3", None, ["takes no --horizon"]),
+        ("forest --horizon 3 --final 9=1", None, ["--final", "9"]),
+        ("pump.csv --discount 0.9 --terminal worn --terminal broken=3", None, ["STATE=X"]),
         ("forest --norm l2", None, ["--features"]),
         ("forest --terminal 0", None, ["apply to files"]),
         ("forest --out nowhere/run.nc", None, ["does not exist"]),
-        ("forest --out run.xlsx", None, [".nc"]),
+        ("forest --out run.ods", None, [".nc"]),
         ("forest --gap 1e-300", None, ["stopped at a gap"]),
     ],
 )
