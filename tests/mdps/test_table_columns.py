@@ -191,9 +191,9 @@ def test_a_row_with_no_action_gives_a_terminal_value(read):
     [
         (MOVES, None, "no reward or cost column.*rewards=FILE"),
         (SHOP, "stock,reward\n0,1", "has a reward column, so it takes no other"),
-        (MOVES, "state,reward\nA,1", "No reward is listed for the state in line 5"),
+        (MOVES, "state,reward\nA,1", "No reward is listed for the state 'B' in line 5"),
         (MOVES, "state,reward\nA,1\nB,1\nA,2", "line 4 of rewards.csv has a reward already"),
-        (MOVES, "state,reward\nA,1\nB,1\nC,2", "line 4 of rewards.csv .* has no transitions"),
+        (MOVES, "state,reward\nA,1\nB,1\nC,2", "'C' in line 4 of rewards.csv has no transitions"),
         (MOVES, "state,reward\nA,1\nB,x", "line 3 of rewards.csv is 'x'"),
         (MOVES, "state,value\nA,1", "rewards.csv: No header"),
         (SHOP.replace("0,high,buy", "0,,buy"), None, r"state \(season\) in line 3 is missing"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +13,13 @@ from scipy.sparse import csgraph
 from rpi_opt.arrays import Mask
 from rpi_opt.errors import InputError, ModelError
 from rpi_opt.mdps.draft import Draft
-from rpi_opt.mdps.sources.tables.columns import LOG
+from rpi_opt.mdps.sources.tables.columns import LOG, NUMBERS
 from rpi_opt.mdps.sources.tables.label_columns import firsts, joint_codes
 from rpi_opt.mdps.sources.tables.moves import Moves, read_moves
 
 NEVER_LEFT = ("refuse", "end", "drop")
+# What programs write for a gap. No sum of probabilities would show it up, as it does in a table.
+PLACEHOLDER = re.compile(r"\s*(#?n/?a|<na>|nan|null|#(div/0|ref|value|num|null)!|#name\?)\s*", re.I)
 
 
 def from_log(
@@ -30,6 +33,7 @@ def from_log(
     if never_left not in NEVER_LEFT:
         raise InputError(f"never_left must be one of {', '.join(NEVER_LEFT)}, not {never_left!r}.")
     moves = read_moves(source, LOG, terminal, decimal, rewards)
+    _refuse_placeholders(moves)
     seen = moves.numbers.setdefault("count", np.ones(len(moves.ends)))
     if (bad := (seen < 0) | np.isinf(seen)).any():
         row = bad.argmax()
@@ -51,6 +55,19 @@ def from_log(
     return replace(draft, counts=np.bincount(own, seen, len(draft.rewards)))
 
 
+def _refuse_placeholders(moves: Moves) -> None:
+    for role, cells in moves.table.cells.items():
+        if moves.table.from_file and role not in NUMBERS and not isinstance(cells, np.ndarray):
+            gaps = cells.isin(
+                [c for c in cells.categories.tolist() if PLACEHOLDER.fullmatch(str(c))]
+            )
+            if (gaps := gaps & ~(moves.ends & role.startswith("next_"))).any():
+                raise ModelError(
+                    f"The {role} in {moves.table.where(gaps.argmax())} is {cells[gaps.argmax()]!r}. "
+                    "If it is unknown, delete the row. If that is its name, put an apostrophe first."
+                )
+
+
 def _merged(moves: Moves) -> Moves:
     """One row for each outcome."""
     outcome = joint_codes([moves.labels.state, moves.labels.action, moves.successor, moves.ends])
@@ -58,7 +75,7 @@ def _merged(moves: Moves) -> Moves:
     counts, first = np.bincount(outcome, seen), merged.numbers[moves.paid]
     # As an offset from the first, the mean of equal rewards is exact.
     paid, usual = moves.numbers[moves.paid], first[outcome]
-    offsets = np.subtract(paid, usual, out=np.zeros(len(paid)), where=paid != usual)
+    offsets = np.subtract(paid, usual, out=np.zeros(len(paid)), where=np.isfinite(usual))
     mean = first + np.bincount(outcome, seen * offsets) / counts
     return replace(merged, numbers={"count": counts, moves.paid: mean})
 

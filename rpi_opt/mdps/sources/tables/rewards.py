@@ -9,6 +9,7 @@ import pandas as pd
 
 from rpi_opt.arrays import Floats, Ints, Mask
 from rpi_opt.errors import ModelError
+from rpi_opt.mdps.matching import show
 from rpi_opt.mdps.sources.tables.cells import Table
 from rpi_opt.mdps.sources.tables.columns import NAMES, PAID, Layout, kind_of
 from rpi_opt.mdps.sources.tables.label_columns import joint_codes, number
@@ -37,12 +38,17 @@ def join_rewards(
             f"state, action or next state as the other table does: {list(moves.header.values())}."
         )
     ours, theirs = _keys((moves, keys), (rewards, keys))
-    by = ", ".join(keys)
+
+    def first(table: Table, rows: Mask) -> str:
+        row = rows.argmax()
+        named = ", ".join(f"{table.header[key]} {show(table.cells[key][row])}" for key in keys)
+        return f"{named} in {table.where(row)}"
+
     if (twice := pd.Index(theirs).duplicated()).any():
-        raise ModelError(f"The {by} in {rewards.where(twice.argmax())} has a {paid} already.")
+        raise ModelError(f"The {first(rewards, twice)} has a {paid} already.")
     source = pd.Index(theirs).get_indexer(pd.Index(ours))
     if (lacking := (source < 0) & ~excused).any():
-        raise ModelError(f"No {paid} is listed for the {by} in {moves.where(lacking.argmax())}.")
+        raise ModelError(f"No {paid} is listed for the {first(moves, lacking)}.")
 
     finite, ahead = np.where(np.isfinite(given), given, 0.0), np.zeros(len(ours))
     spare = (finite != 0) & ~np.isin(theirs, ours)
@@ -56,8 +62,7 @@ def join_rewards(
     # A log need not have seen every pair, and a table may leave out what cannot follow one.
     if spare.any() and not is_log and "next_state" not in map(kind_of, keys):
         raise ModelError(
-            f"The {paid} in {rewards.where(spare.argmax())} is for a {by} that has no "
-            "transitions. Add them, or delete the row."
+            f"The {first(rewards, spare)} has no transitions. Add them, or delete the row."
         )
     return np.append(given, np.nan)[source], ahead
 
