@@ -60,7 +60,8 @@ def reproduce(
         depth = chosen.pop("depth", 1 if name == "cartpole" else 2)
         experiment = CARTPOLE[min(depth, 2)] if name == "cartpole" else PENDULUM
         if depth != len(experiment.networks[0]):
-            experiment = replace(experiment, networks=[n[:1] * depth for n in experiment.networks])
+            deeper = tuple(network[:1] * depth for network in experiment.networks)
+            experiment = replace(experiment, networks=deeper)
         if widths is not None:
             chosen["networks"] = _networks(chosen.pop("widths"), depth)
         if algorithms is not None:

@@ -303,7 +303,7 @@ def _finish(
     hue: str,
     xlabel: str,
     ylabel: str,
-    line_styles: dict[str, str],
+    line_styles: dict[str, Any],
     optimum: float | None,
 ) -> None:
     """Add the axes' titles and one legend above all panels."""

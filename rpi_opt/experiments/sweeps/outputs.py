@@ -94,7 +94,7 @@ def assemble(choices: Choices, units: list[Unit], done: dict[Unit, list[Record]]
                 empty = np.full(sizes, np.nan) if is_number else np.full(sizes, "", dtype=object)
                 variables[name] = as_variable(dims, empty)
                 variables[name].attrs = {"long_name": title} if title else {}
-            values = variables[name].values
+            values: Any = variables[name].values
             if dims != variables[name].dims or is_number == (values.dtype == object):
                 raise InputError(f"The runs disagree on the dimensions or the type of {name!r}.")
             places = [

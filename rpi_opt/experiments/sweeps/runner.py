@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import platform
+import signal
 import threading
 import time
 import traceback
@@ -175,7 +176,7 @@ def _execute(
         settings[keyword] = list(unit.seeds) if keyword == "seeds" else unit.seeds[0]
     start, inputs = time.thread_time(), {}
     try:
-        with _ONE_RUN_AT_A_TIME, watching(watch) as inputs:
+        with _ONE_RUN_AT_A_TIME, _heeding_ctrl_c(), watching(watch) as inputs:
             start = time.thread_time()
             outputs = run(**settings) if keyword == "seeds" else [run(**settings)]
         if isinstance(outputs, Mapping) or len(outputs) != len(unit.seeds):
@@ -188,6 +189,27 @@ def _execute(
         records = [{"error": f"{type(error).__name__}: {error} ({where})"}] * len(unit.seeds)
     seconds = (time.thread_time() - start) / len(records)
     return unit, [record | {"seconds": seconds} for record in records], dict(inputs)
+
+
+@contextmanager
+def _heeding_ctrl_c() -> Iterator[None]:
+    """Raise a Ctrl-C again if the run caught it, as `rpi` does to return its last iterate."""
+    usual, pressed = signal.getsignal(signal.SIGINT), []
+    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def note(*arguments: Any) -> None:
+        pressed.append(True)
+        usual(*arguments)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed:
+            raise KeyboardInterrupt
 
 
 @contextmanager

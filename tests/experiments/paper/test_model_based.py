@@ -43,6 +43,20 @@ def test_algorithms_share_each_seeds_first_policy():
     assert len(set(first[0])) == 3
 
 
+def test_state_features_stand_beside_others_on_a_cost_model_with_a_terminal_value():
+    moves = np.random.default_rng(0).dirichlet(np.ones(6), (6, 2))
+    costs = np.arange(12.0).reshape(6, 2)
+    mdp = ro.FiniteMDP(moves, costs=costs, discount=0.9, terminal={5: 40.0})
+    line = np.arange(6.0)[:, None]
+    sets = {"features": {"pairs": ro.features.tabular(mdp)}, "state_features": {"line": line}}
+    rpi = partial(ro.rpi, initial_policy=np.zeros(6, dtype=int))
+    runs = compare(mdp, {"RPI": rpi}, **sets).squeeze()
+    alone = rpi(mdp, state_features=line).history["estimate"].values[-1]
+    assert runs["estimate"].sel(features="line").values[-1] == pytest.approx(alone)
+    assert runs["estimate"].sel(features="pairs").values[-1] < alone
+    assert max(runs["overshoot"].max(), runs["fall"].max()) < 1e-7
+
+
 def test_a_store_tells_models_apart_and_knows_one_built_again(tmp_path):
     def go(price):
         mdp = ro.mdps.inventory(4, price=price)

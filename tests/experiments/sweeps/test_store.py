@@ -2,6 +2,7 @@
 
 import importlib
 import shutil
+import signal
 import site
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import h5py
 import numpy as np
 import pytest
 
+import rpi_opt as ro
 from rpi_opt.experiments import SweepWarning, sweep
 from rpi_opt.experiments.sweeps import inputs
 
@@ -152,6 +154,21 @@ def test_what_runs_write_does_not_outdate_them():
     for seeds in 2, 3, 3:
         go(run, Path.cwd(), seeds)
     assert Path("calls.log").read_text() == "xxx"
+
+
+def test_a_run_that_ctrl_c_cut_short_is_not_stored():
+    def run(x, seed):
+        press = (lambda _: signal.raise_signal(signal.SIGINT)) if seed else None
+        mdp = ro.mdps.forest()
+        return {"why": ro.rpi(mdp, ro.features.tabular(mdp), callback=press).stop_reason}
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            go(run)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert go(run, stored_only=True)["status"].values.tolist() == ["ok", "not run"]
 
 
 def test_the_environments_root_is_not_taken_for_a_library(tmp_path, monkeypatch):
