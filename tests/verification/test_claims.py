@@ -104,7 +104,8 @@ def test_monotonicity_in_the_mean():
     result = ro.rpi(MDP, FEATURES, monotone="mean")
     assert result.history.monotone_violation.max() > 1e-3
     assert ro.verify(MDP, result).passed
-    failure(replace(result, algorithm="rpi"), "monotonicity")
+    pointwise = {**result.settings, "monotone": "pointwise"}
+    failure(replace(result, algorithm="rpi", settings=pointwise), "monotonicity")
     check = failure(changed(result, "intercept", 2, -9.0), "monotonicity")
     assert check.where == "iteration 2, the mean"
 
