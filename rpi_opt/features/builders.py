@@ -1,6 +1,6 @@
 """Features from a function, from the state alone, or from several others."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -74,11 +74,11 @@ def for_rows(rows: Rows, state_features: Matrix) -> Matrix:
 
 def per_group(matrix: Matrix, group: Ints, count: int) -> Matrix:
     """Give each of `count` groups of rows its own copy of the columns. Group -1 gets none."""
-    cells, width = sparse.coo_array(matrix), matrix.shape[1]
-    kept = group[cells.row] >= 0
-    row = cells.row[kept]
-    places = row, cells.col[kept] + width * group[row].astype(np.int64)
-    return sparse.csr_array((cells.data[kept], places), (len(group), width * count))
+    rows, width = sparse.csr_array(matrix), matrix.shape[1]
+    if group.min() < 0:
+        rows = sparse.csr_array(sparse.diags_array(1.0 * (group >= 0)) @ rows)
+    columns = rows.indices + width * np.repeat(group, np.diff(rows.indptr))
+    return sparse.csr_array((rows.data, columns, rows.indptr), (len(group), width * count))
 
 
 def random(mdp: FiniteMDP, count: int, *, seed: Any = 0, of: Of = "pairs") -> Floats:
@@ -124,10 +124,11 @@ def from_function(
         block = list(map(function, *(column.tolist() for column in labels)))
         return pd.DataFrame(block) if isinstance(block[0], Mapping | pd.Series) else block
 
-    return from_rows(Rows(mdp, of), evaluate, blocked)
+    features = from_rows(Rows(mdp, of), evaluate, blocked)
+    return with_names(features, features.names)
 
 
-def from_rows(rows: Rows, evaluate: Callable[[Ints], Any], blocked: bool) -> Floats | FeatureMatrix:
+def from_rows(rows: Rows, evaluate: Callable[[Ints], Any], blocked: bool) -> FeatureMatrix:
     """Features from a function of the positions of rows, checked as they are computed."""
     first = evaluate(np.array([rows.live.argmax()]))
     width = as_floats(first, "What the feature function returns").size
@@ -148,7 +149,7 @@ def from_rows(rows: Rows, evaluate: Callable[[Ints], Any], blocked: bool) -> Flo
         return rows.checked(block if block.flags.owndata else block.copy(order="K"), positions)
 
     matrix = FeatureMatrix((len(rows), width), compute=compute, names=names_of(first))
-    return matrix if blocked else named(matrix.whole(), matrix.names)
+    return matrix if blocked else FeatureMatrix.of(matrix.whole(), matrix.names)
 
 
 def join(*parts: Any, mdp: FiniteMDP | None = None, of: Of = "pairs") -> Matrix | FeatureMatrix:
@@ -165,13 +166,16 @@ def join(*parts: Any, mdp: FiniteMDP | None = None, of: Of = "pairs") -> Matrix 
     shapes = [matrix.shape for matrix in matrices]
     if {len(shape) for shape in shapes} != {2} or len({shape[0] for shape in shapes}) != 1:
         raise InputError(f"Features to join must be matrices of equal height, not {shapes}.")
-    joined, names = beside(*matrices), None
-    if any(matrix.names for matrix in matrices):
-        given = [name for m in matrices for name in m.names or [""] * m.shape[1]]
-        names = [name or f"feature {position}" for position, name in enumerate(given)]
-    if joined.held is None:
-        return replace(joined, names=names and distinct(names))
-    return named(joined.held, names)
+    given = [name for matrix in matrices for name in matrix.names or [""] * matrix.shape[1]]
+    names = (name or f"feature {position}" for position, name in enumerate(given))
+    return with_names(beside(*matrices), names if any(given) else None)
+
+
+def with_names(features: FeatureMatrix, names: Iterable[str] | None) -> Matrix | FeatureMatrix:
+    """What a builder returns: a plain matrix, unless it is blocked."""
+    if features.held is not None:
+        return named(features.held, names)
+    return replace(features, names=None if names is None else distinct(names))
 
 
 def _unlabelled(part: Any) -> FeatureMatrix:

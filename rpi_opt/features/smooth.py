@@ -7,7 +7,6 @@ are quantities.
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
@@ -16,9 +15,9 @@ from scipy.spatial.distance import cdist
 
 from rpi_opt.arrays import Floats, Ints, Matrix, check_count, check_positive, dense
 from rpi_opt.errors import InputError
-from rpi_opt.features.builders import for_rows, from_rows, per_action, per_group
+from rpi_opt.features.builders import for_rows, from_rows, per_action, per_group, with_names
 from rpi_opt.features.matrix import FeatureMatrix, Of, Rows
-from rpi_opt.features.names import distinct, named
+from rpi_opt.features.names import named
 from rpi_opt.features.space import Category, Space
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.limits import check_size
@@ -171,10 +170,7 @@ class _Basis:
         labels = [n + group for c, width in copies for group in c.names for n in names[:width]]
         if self.blocked:
             self.check(len(labels))
-            return replace(
-                from_rows(self.rows, lambda at: dense(block(at)), True), names=distinct(labels)
-            )
-        if self.repeated or space.categories:
+        elif self.repeated or space.categories:
             matrix = named(block(np.arange(space.size)), labels)
             return per_action(self.rows.mdp, matrix) if self.repeated else matrix
-        return named(from_rows(self.rows, block, blocked=False), labels)
+        return with_names(from_rows(self.rows, lambda at: dense(block(at)), self.blocked), labels)
