@@ -33,7 +33,7 @@ def name_ticks(axis: Axis, labels: pd.Index, most: int = 12) -> None:
         ticks = np.array([int(tick) for tick in spaced if 0 <= tick < len(labels)])
     texts = [short(f"{x:.6g}" if isinstance(x, float) else x) for x in labels[ticks]]
     style = dict(PLAIN)
-    inches = axis.figure.get_figwidth() * axis.axes.get_position().width
+    inches = axis.axes.bbox.width / axis.figure.dpi
     if axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > 11 * inches:
         style |= {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     axis.set_ticks(ticks, texts, **style)

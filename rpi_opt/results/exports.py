@@ -17,7 +17,7 @@ JSON_VERSION = 1
 @tabulate.register(Result)
 def as_frame(answer: Solution | Result) -> pd.DataFrame:
     mdp, order = answer.mdp, state_order(answer.mdp)
-    actions = np.where(mdp.pairs.terminal, None, answer.policy.values)
+    actions = np.where(mdp.pairs.terminal, np.array(None), answer.policy.values)
     numbers = {"value" if name == "values" else name: n for name, n in _numbers(answer).items()}
     after = {name: array[..., order].ravel() for name, array in numbers.items()}
     chosen = pd.Series(actions[..., order].ravel(), dtype=object)

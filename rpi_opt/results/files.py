@@ -16,12 +16,12 @@ from rpi_opt.errors import InputError
 from rpi_opt.features.matrix import FeatureMatrix
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.formats.containers import FilePath, read_netcdf, reading, write_netcdf
-from rpi_opt.mdps.formats.frames import FRAME_WRITERS, write_frame
+from rpi_opt.mdps.formats.frames import TABLE_FORMATS, write_frame
 from rpi_opt.mdps.formats.packing import pack_matrix, pack_mdp, positions, unpack_matrix, unpack_mdp
 from rpi_opt.mdps.matching import as_index
 from rpi_opt.results.records import Answer, Certificate, Result, Solution, labelled, write
 
-SUFFIXES = (".nc", ".json", *FRAME_WRITERS)
+SUFFIXES = (".nc", ".json", *TABLE_FORMATS)
 NETCDF = (".nc", ".nc4", ".netcdf", ".cdf", ".h5", ".hdf5", "")
 # The variables of the history carry this prefix, as it has its own policy and bounds.
 HISTORY = "history_"
@@ -45,7 +45,7 @@ class Stored:
 def write_result(answer: Answer, path: FilePath) -> None:
     """Write an answer in the format that the suffix names. Its `save` method calls this."""
     suffix = Path(path).suffix.lower()
-    if suffix in FRAME_WRITERS:
+    if suffix in TABLE_FORMATS:
         write_frame(answer.to_frame(), path)
     elif suffix == ".json":
         with atomic_path(path) as scratch:
@@ -102,7 +102,9 @@ def _unpack_solution(data: xr.Dataset) -> Solution:
     (mdp, certificate), attrs = _unpack_certified(data), data.attrs
     values = labelled(mdp, data["values"].values, "values")
     summary = float(attrs["error_bound"]), attrs["method"], int(attrs["iterations"])
-    arrays = {n: labelled(mdp, data[n].values, n) for n in SOLUTION_ARRAYS if n in data}
+    arrays: dict[str, Any] = {
+        n: labelled(mdp, data[n].values, n) for n in SOLUTION_ARRAYS if n in data
+    }
     return Solution(mdp, values, certificate.policy, certificate, *summary, **arrays)
 
 
@@ -123,7 +125,7 @@ def _pack_run(result: Result) -> xr.Dataset:
         if (array := getattr(result, name)) is not None:
             variables[name] = dims, array
     for key, variable in result.history.drop_vars("state").variables.items():
-        variables[f"{HISTORY}{key}"] = variable.dims, variable.values
+        variables[f"{HISTORY}{key}"] = variable.dims, variable.values, variable.attrs
     variables[f"{HISTORY}policy"] = _pack_policy(result.mdp, result.history["policy"])
     attrs = {name: getattr(result, name) for name in RUN_TEXTS}
     attrs["settings"] = json.dumps(dict(result.settings), default=lambda number: number.tolist())
@@ -169,7 +171,7 @@ def _unpack_certified(data: xr.Dataset) -> tuple[FiniteMDP, Certificate]:
 
 def _unpack_history(mdp: FiniteMDP, data: xr.Dataset) -> xr.Dataset:
     variables = {
-        str(name).removeprefix(HISTORY): (stored.dims, stored.values)
+        str(name).removeprefix(HISTORY): (stored.dims, stored.values, stored.attrs)
         for name, stored in data.items()
         if str(name).startswith(HISTORY)
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -50,6 +50,32 @@ def scales(mdp: FiniteMDP) -> list[Scale]:
         place = np.append(np.argsort(order), -1)[place]
         found.append(Scale(str(name), as_index(levels[order]), place))
     return found
+
+
+def grid_scales(mdp: FiniteMDP, shape: tuple[int, ...]) -> list[Scale]:
+    """Scales for a flattened (S,) or (horizon, S) array. The first two go down and across."""
+    found = scales(mdp)
+    plane = sorted(found, key=lambda scale: -len(scale.levels))[:2]
+    found.sort(key=lambda scale: (scale not in plane, scale.name == "x"))
+    if len(shape) == 1:
+        return found
+    time, state = np.indices(shape).reshape(2, -1)
+    found = [replace(scale, place=scale.place[state]) for scale in found]
+    return [*found, Scale("time", pd.RangeIndex(shape[0]), time)]
+
+
+def slices(scales: list[Scale], most: int) -> dict[str, Ints]:
+    """The points of a few planes, from the first level of the other scales to the last, by name."""
+    points, others = np.flatnonzero((scales[0].place >= 0) & (scales[1].place >= 0)), scales[2:]
+    key = np.zeros(len(points), dtype=int)
+    for scale in others:
+        key = np.unique(key * (len(scale.levels) + 1) + scale.place[points], return_inverse=True)[1]
+    planes = {}
+    for chosen in np.unique(np.linspace(0, key.max(), most).round()):
+        inside = points[key == chosen]
+        levels = (f"{short(s.name)} = {short(s.levels[s.place[inside[0]]])}" for s in others)
+        planes[", ".join(levels)] = inside
+    return planes
 
 
 def _sort_key(level: Any) -> tuple[bool, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rpi_opt.arrays import Floats, Ints
 from rpi_opt.results.drawing import PLAIN, name_ticks, new_figure
-from rpi_opt.results.layout import Scale, is_numeric, short
+from rpi_opt.results.layout import Scale, is_numeric, short, slices
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,6 +19,7 @@ MAX_CELLS = 250
 MAX_PANELS = 4
 # Up to this many actions can be told apart by colour, and are named on their regions.
 FEW_ACTIONS = 20
+BORDER: dict[str, Any] = {"color": "0.2", "linewidth": 0.6}
 
 
 def draw_maps(scales: list[Scale], actions: Scale, values: Floats, value_name: str) -> Figure:
@@ -26,8 +27,7 @@ def draw_maps(scales: list[Scale], actions: Scale, values: Floats, value_name: s
 
     Every array has an entry for each point. The place of an action is -1 where there is none.
     """
-    down, across, *others = scales
-    panels = _panels(others, down, across)
+    (down, across), panels = scales[:2], slices(scales, MAX_PANELS)
     figure = new_figure(*((9.0, 4.0) if len(panels) == 1 else (1.6 + 2.6 * len(panels), 5.6)))
     shape = (1, 2) if len(panels) == 1 else (2, len(panels))
     policy_axes, value_axes = figure.subplots(*shape, sharex=True, sharey=True).reshape(2, -1)
@@ -50,20 +50,6 @@ def draw_maps(scales: list[Scale], actions: Scale, values: Floats, value_name: s
     return figure
 
 
-def _panels(others: list[Scale], down: Scale, across: Scale) -> dict[str, Ints]:
-    """The points of a few slices, from the first to the last, by their titles."""
-    points = np.flatnonzero((down.place >= 0) & (across.place >= 0))
-    key = np.zeros(len(points), dtype=int)
-    for scale in others:
-        key = np.unique(key * (len(scale.levels) + 1) + scale.place[points], return_inverse=True)[1]
-    panels = {}
-    for chosen in np.unique(np.linspace(0, key.max(), MAX_PANELS).round()):
-        inside = points[key == chosen]
-        levels = (f"{short(s.name)} = {short(s.levels[s.place[inside[0]]])}" for s in others)
-        panels["\n".join(levels)] = inside
-    return panels
-
-
 def _cells(down: Scale, across: Scale, points: Ints, values: Floats) -> Floats:
     """A grid that holds one point's value in each cell, and NaN where there is none."""
     sizes = [min(len(scale.levels), MAX_CELLS) for scale in (down, across)]
@@ -81,10 +67,10 @@ def _heat(axes: Axes, down: Scale, across: Scale, grid: Floats, title: str, **st
         grid, origin="lower", extent=extent, aspect="auto", interpolation="nearest", **style
     )
     for axis, scale in (axes.xaxis, across), (axes.yaxis, down):
-        name_ticks(axis, scale.levels)
+        name_ticks(axis, scale.levels, 9)
         axis.set_label_text(short(scale.name), **PLAIN)
     axes.yaxis.set_inverted(down.name == "row")
-    axes.set_title(title, fontsize="medium", **PLAIN)
+    axes.set_title(title.replace(", ", "\n"), fontsize="medium", **PLAIN)
     axes.label_outer()
     return image
 
@@ -106,15 +92,15 @@ def _palette(actions: Any) -> Any:
 
 
 def _outline(axes: Axes, policy: Floats, counts: list[int], names: Any) -> None:
-    """Draw the borders between actions, and name each action inside its region."""
+    """Draw the borders between actions, and write each numeric action inside its region."""
     height, width = np.divide(counts, policy.shape)
-    filled, style = np.nan_to_num(policy, nan=-1), {"color": "0.2", "linewidth": 0.6}
+    filled = np.nan_to_num(policy, nan=-1)
     y, x = np.nonzero(np.diff(filled, axis=1))
-    axes.vlines((x + 1) * width - 0.5, y * height - 0.5, (y + 1) * height - 0.5, **style)
+    axes.vlines((x + 1) * width - 0.5, y * height - 0.5, (y + 1) * height - 0.5, **BORDER)
     y, x = np.nonzero(np.diff(filled, axis=0))
-    axes.hlines((y + 1) * height - 0.5, x * width - 0.5, (x + 1) * width - 0.5, **style)
-    for position, name in enumerate(map(short, names)):
-        if len(name) <= 3 and len(cells := np.argwhere(policy == position)):
+    axes.hlines((y + 1) * height - 0.5, x * width - 0.5, (x + 1) * width - 0.5, **BORDER)
+    for position, name in enumerate(map(short, names) if is_numeric(names) else ()):
+        if len(name) <= 3 and len(cells := np.argwhere(policy == position)) > policy.size / 400:
             y, x = cells[np.abs(cells - cells.mean(axis=0)).sum(axis=1).argmin()] + 0.5
             axes.text(
                 x * width - 0.5, y * height - 0.5, name, ha="center", va="center", size=8, **PLAIN

@@ -11,7 +11,7 @@ import numpy as np
 from rpi_opt.arrays import Floats, Ints, largest
 from rpi_opt.errors import InputError
 from rpi_opt.results.drawing import PLAIN, name_ticks, new_figure
-from rpi_opt.results.layout import Scale, scales, short
+from rpi_opt.results.layout import Scale, grid_scales, short
 from rpi_opt.results.maps import draw_maps
 from rpi_opt.results.records import Answer, Result, Solution, chosen_pairs, draw, draw_values
 
@@ -61,21 +61,15 @@ def plot_values(answer: Solution | Result) -> Figure:
         if np.ptp(values) <= 2 * answer.error_bound:
             notes.append(f"{name} {values[0]:.6g} a step")
             values, name = answer.bias.values, "Bias"
-    axes, actions = scales(mdp), Scale.of_labels("Action", mdp.actions)
-    if len(axes) == values.ndim == 1:
+    axes, actions = grid_scales(mdp, values.shape), Scale.of_labels("Action", mdp.actions)
+    if len(axes) == 1:
         figure = _draw_curves(answer, axes[0], actions, values, name)
     else:
         chosen = actions.place[mdp.pairs.action[chosen_pairs(mdp, answer.policy)]]
         chosen = np.where(mdp.pairs.terminal, -1, chosen).ravel()
-        plane = sorted(axes, key=lambda scale: -len(scale.levels))[:2]
-        axes.sort(key=lambda scale: scale not in plane)
-        unplaced = ((axes[0].place < 0) | (axes[:2][-1].place < 0)) & ~mdp.pairs.terminal
+        unplaced = (axes[0].place[: mdp.n_states] < 0) & ~mdp.pairs.terminal
         if unplaced.any():
             notes.append(f"Not shown: {mdp.labels.name_states(np.flatnonzero(unplaced))}")
-        if values.ndim == 2:
-            times = np.arange(len(values))
-            axes = [replace(scale, place=np.tile(scale.place, len(times))) for scale in axes]
-            axes.append(Scale("time", answer.values.indexes["time"], times.repeat(mdp.n_states)))
         name = name if isinstance(answer, Solution) else f"Estimated {name.lower()}"
         figure = draw_maps(axes, replace(actions, place=chosen), values.ravel(), name)
     if notes:
@@ -131,7 +125,7 @@ def plot_run(result: Result, optimum: float | None = None) -> Figure:
     ----------
     result : Result
     optimum : float, optional
-        By default it is found by `solve`.
+        By default it is found by `solve`, and left out if that takes over 20 seconds.
 
     Examples
     --------

@@ -4,11 +4,10 @@ import textwrap
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from rpi_opt.arrays import Floats, Ints, largest
 from rpi_opt.mdps import FiniteMDP
-from rpi_opt.results.layout import Scale, scales, short, spaced, state_order
+from rpi_opt.results.layout import Scale, grid_scales, short, slices, spaced, state_order
 from rpi_opt.results.records import Result, Solution, chosen_pairs, show_policy, summarise
 
 # A certificate wider than this share of its own bounds earns a pointer to `gap`.
@@ -78,7 +77,7 @@ def of_result(result: Result) -> str:
 
 def _mean(mdp: FiniteMDP, values: Floats) -> float:
     starts = mdp.pairs.initial > 0  # the others may be infinite
-    return mdp.pairs.initial[starts] @ values[starts]
+    return float(mdp.pairs.initial[starts] @ values[starts])
 
 
 def _evidence(answer: Solution | Result) -> dict[str, str]:
@@ -99,16 +98,11 @@ def _evidence(answer: Solution | Result) -> dict[str, str]:
 @show_policy.register(Result)
 def of_policy(answer: Solution | Result) -> str:
     """The policy as a list, or as a grid over two coordinates, of which time may be one."""
-    mdp, axes = answer.mdp, scales(answer.mdp)
+    mdp, axes = answer.mdp, grid_scales(answer.mdp, answer.policy.shape)
     names = np.array([*map(short, mdp.actions), "."], dtype=object)
     chosen = np.where(mdp.pairs.terminal, -1, mdp.pairs.action[chosen_pairs(mdp, answer.policy)])
-    if chosen.ndim == 2 and len(axes) == 1:
-        time, state = np.indices(chosen.shape).reshape(2, -1)
-        states = Scale(axes[0].name, axes[0].levels, axes[0].place[state])
-        return _grid(Scale("time", pd.RangeIndex(len(chosen)), time), states, names, chosen.ravel())
-    note, chosen = ("at time 0, ", chosen[0]) if chosen.ndim == 2 else ("", chosen)
-    if len(axes) == 2:
-        return _grid(*axes, names, chosen, note)
+    if len(axes) > 1:
+        return _grid(axes, names, chosen.ravel())
     order = state_order(mdp)
     order = order[chosen[order] >= 0]
     # Along a line of numbers, a run of states that act alike is one entry.
@@ -120,12 +114,12 @@ def of_policy(answer: Solution | Result) -> str:
         for a, b in runs
     ]
     entries += ["... to_frame() has all"] * (len(firsts) > MAX_ENTRIES)
-    note += f"by ({', '.join(axis.name for axis in axes)}): " * (len(axes) > 1)
-    return _lines("", {"policy": note + ", ".join(e.replace(" ", "\xa0") for e in entries)})
+    return _lines("", {"policy": ", ".join(entry.replace(" ", "\xa0") for entry in entries)})
 
 
-def _grid(down: Scale, across: Scale, names: Any, chosen: Ints, note: str = "") -> str:
-    """Evenly spaced rows and columns of the policy. A terminal state is a dot."""
+def _grid(axes: list[Scale], names: Any, chosen: Ints) -> str:
+    """Evenly spaced rows and columns of the policy's first plane. A terminal state is a dot."""
+    (down, across), ((where, points),) = axes[:2], slices(axes, 1).items()
     rows = spaced(len(down.levels), MAX_ROWS)
     side = [short(level) for level in down.levels[rows]]
     margin = max(map(len, side)) + 4
@@ -133,11 +127,13 @@ def _grid(down: Scale, across: Scale, names: Any, chosen: Ints, note: str = "") 
     width = 1 + max(map(len, [*names[np.unique(chosen)], *map(short, heads)]))
     columns = spaced(len(across.levels), (WIDTH - margin) // width)
     cells = np.full((len(rows), len(columns)), "", dtype=object)
-    kept = np.isin(down.place, rows) & np.isin(across.place, columns)
+    kept = points[np.isin(down.place[points], rows) & np.isin(across.place[points], columns)]
     at = rows.searchsorted(down.place[kept]), columns.searchsorted(across.place[kept])
     cells[at] = names[chosen[kept]]
-    note += f"{short(down.name)} down and {short(across.name)} across"
-    note += ", in part: to_frame() has all" * (not kept.all())
+    note = f"{short(down.name)} down and {short(across.name)} across" + f", at {where}" * bool(
+        where
+    )
+    note += ". to_frame() has the rest" * (len(kept) < len(chosen))
     table = zip(["", *side], [map(short, across.levels[columns]), *cells], strict=True)
     lines = (f"{name:>{margin}}" + "".join(f"{c:>{width}}" for c in row) for name, row in table)
     return "\n".join([_lines("", {"policy": note}), *map(str.rstrip, lines)])
