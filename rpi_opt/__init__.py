@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rpi_opt.mdps import FiniteMDP
     from rpi_opt.mdps.formats import read_mdp, write_mdp
     from rpi_opt.policies.episodes import Simulation
+    from rpi_opt.policies.occupancy import state_distribution
     from rpi_opt.policies.simulation import simulate
     from rpi_opt.results import Certificate, Result, Solution
     from rpi_opt.solvers import read_result
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from rpi_opt.solvers.certificates import certify
     from rpi_opt.solvers.exact import solve
     from rpi_opt.solvers.programs import backends
+    from rpi_opt.solvers.regret import compare_policies
     from rpi_opt.solvers.rpi.entry import conservative_rpi, rpi
     from rpi_opt.solvers.rpi.listed.norms import L1, LInf, Lp, Nearest, Norm
     from rpi_opt.verification import verify
@@ -36,12 +38,14 @@ _NAMES = {
     "mdps": ["FiniteMDP"],
     "mdps.formats": ["read_mdp", "write_mdp"],
     "policies.episodes": ["Simulation"],
+    "policies.occupancy": ["state_distribution"],
     "policies.simulation": ["simulate"],
     "results": ["Certificate", "Result", "Solution"],
     "solvers": ["read_result"],
     "solvers.baselines": ["ampi_q", "approximate_lp", "lspi", "tighten", "trpo"],
     "solvers.certificates": ["certify"],
     "solvers.exact": ["solve"],
+    "solvers.regret": ["compare_policies"],
     "solvers.rpi.listed.norms": ["L1", "LInf", "Lp", "Nearest", "Norm"],
     "solvers.rpi.entry": ["conservative_rpi", "rpi"],
     "verification": ["verify"],
@@ -67,6 +71,7 @@ __all__ = [
     "approximate_lp",
     "backends",
     "certify",
+    "compare_policies",
     "conservative_rpi",
     "experiments",
     "features",
@@ -77,6 +82,7 @@ __all__ = [
     "rpi",
     "simulate",
     "solve",
+    "state_distribution",
     "tighten",
     "trpo",
     "verify",

@@ -10,7 +10,6 @@ from scipy.sparse import csgraph
 from rpi_opt.arrays import Floats, Ints, Mask, largest
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
-from rpi_opt.mdps.graph import endless_states
 from rpi_opt.mdps.outcomes import Outcomes
 from rpi_opt.policies.episodes import Step
 from rpi_opt.policies.plans import Plan
@@ -47,13 +46,13 @@ class ListedSimulator:
         self._first = Lottery(np.zeros(mdp.n_states, dtype=int), model.initial)
         chances = self.plan.policies[0].probabilities
         self._choice = None if chances is None else Lottery(model.state, chances)
-        used = sum(map(model.probabilities, self.plan.policies)) > 0
+        used = sum(map(model.probabilities, self.plan.policies), np.zeros(mdp.n_pairs)) > 0
         self.moves = moves = _outcomes(mdp, used)
         self._chance = Lottery(moves.pair, moves.probability)
         self._over = model.terminal
         if self.horizon is None and self.discount == 1:
             # Where the total is finite, a state that is never left pays nothing more.
-            self._over = self._over | endless_states(model, self.plan.policies[0])
+            self._over = self._over | (self.plan.long_run.classes >= 0)
         self._measure(_reached(mdp, moves))
 
     def start(self, count: int, rng: np.random.Generator) -> Ints:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from rpi_opt.arrays import Floats
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.chains.long_run import LongRun
+from rpi_opt.mdps.graph import ending_chances
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results.records import Result, Solution
 
@@ -29,6 +32,8 @@ class Plan:
     @classmethod
     def read(cls, mdp: FiniteMDP, policy: Any, horizon: int | None, name: str = "policy") -> Plan:
         """An answer, a policy over (time, state), or one in any form that `evaluate` takes."""
+        if not isinstance(mdp, FiniteMDP):
+            raise InputError(f"Pass a FiniteMDP and then the policy, not a {type(mdp).__name__}.")
         final = np.zeros(mdp.n_states)
         if isinstance(policy, Solution):
             final = final if policy.final is None else mdp.read_values(policy.final, "final")
@@ -45,6 +50,18 @@ class Plan:
 
     def at(self, time: int) -> Policy:
         return self.policies[min(time, len(self.policies) - 1)]
+
+    def stationary(self) -> Policy:
+        if self.horizon is not None:
+            raise InputError(
+                f"A policy for a horizon of {self.horizon} cannot be followed for ever."
+            )
+        return self.policies[0]
+
+    @cached_property
+    def long_run(self) -> LongRun:
+        model, policy = self.mdp.pairs, self.stationary()
+        return LongRun(model.chain(policy), model.average(ending_chances(model), policy))
 
     def backwards(self) -> Iterator[tuple[Policy, Floats, Floats]]:
         """From the last time to time 0: the policy, its exact values, and those a step later."""
