@@ -1,5 +1,6 @@
 """The time that a run has left."""
 
+import atexit
 import math
 import time
 from collections.abc import Callable
@@ -43,7 +44,12 @@ class Deadline:
             except BaseException as error:
                 outcome.set_exception(error)
 
-        Thread(target=run, daemon=True).start()
-        while not outcome.done():
-            wait([outcome], min(self.check(), LONGEST_WAIT))
+        (thread := Thread(target=run, daemon=True)).start()
+        try:
+            while not outcome.done():
+                wait([outcome], min(self.check(), LONGEST_WAIT))
+        except (OutOfTime, KeyboardInterrupt):
+            # A solver that is winding down would abort the process if Python shut down under it.
+            atexit.register(thread.join, 2.0)
+            raise
         return outcome.result()
