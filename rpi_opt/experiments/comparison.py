@@ -27,12 +27,10 @@ def compare(
     points: int = 20,
     **options: Any,
 ) -> xr.Dataset:
-    """Run every algorithm on every set of features. For one seed, all get the same random draws.
+    """Run every algorithm on every set of features of a discounted model, with shared draws.
 
     Parameters
     ----------
-    mdp
-        With a discount below 1.
     algorithms
         By name, functions like `rpi`, called as ``algorithm(mdp, features)``. Each also gets those
         of ``initial_policy`` (random and deterministic), ``seed`` and ``max_iterations``
@@ -41,7 +39,7 @@ def compare(
         By label, an array, or a function called as ``function(mdp, seed=seed)`` that returns one.
         The second kind is passed as ``state_features=``.
     seeds, **options
-        As for `sweep`: `store`, `workers`, `scheduler` and so on.
+        As for `sweep`.
     points
         The length of the curves, counting the start. A run that stops sooner is carried forward.
 

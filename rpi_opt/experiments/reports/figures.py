@@ -47,16 +47,13 @@ def learning_curves(
 
     Parameters
     ----------
-    runs
-        What `sweep` returned. A cell with a failed run is not drawn, and its panel says so.
-    values
-        The true return: a variable's name, or an array of shape ``(hue, panels, seed, steps)``.
+    runs, values, estimate
+        What `sweep` returned; the true return; and the method's own estimate of it, drawn dashed.
+        Both are names, or arrays of shape ``(hue, panels, seed, steps)``.
     hue, panels
-        The settings that choose the colour and the panel.
+        The settings that choose the colour and the panel. A cell with a failed run is not drawn.
     show
         The labels of `hue` to draw. Each keeps the colour that it has when all are drawn.
-    estimate
-        The method's own estimate of `values`, drawn dashed.
     optimum
         A level to mark.
     xlabel, ylabel, ylim
@@ -121,15 +118,8 @@ def densities(
 ) -> Figure:
     """Draw Gaussian kernel densities of a score over seeds, with a dotted line at each mean.
 
-    Each is scaled to a peak of 1, so that a narrow one does not flatten the others.
-
-    Parameters
-    ----------
-    runs, hue, panels, show, optimum, xlabel
-        As for `learning_curves`.
-    values
-        A variable's name, or an array of shape ``(hue, panels, seed)``. Where all seeds agree,
-        only the mean is drawn.
+    Each is scaled to a peak of 1, so that a narrow one does not flatten the others. `values` has
+    shape ``(hue, panels, seed)``, and the arguments are otherwise those of `learning_curves`.
 
     Examples
     --------
@@ -172,17 +162,10 @@ def densities(
 
 
 def plot_against(runs: xr.Dataset, setting: str, metrics: Metrics | None = None) -> Figure:
-    """Draw a study: a panel for each output, against one setting.
+    """Draw a study: a panel for each of the `metrics`, as in `table`, against one setting.
 
-    Parameters
-    ----------
-    runs
-        What `sweep` returned. A second setting chooses the colour. With seeds, points are means
-        and bars one standard deviation.
-    setting
-        The setting that goes across.
-    metrics
-        As for `table`; by default, all outputs that are one number a run.
+    By default they are all the outputs that are one number a run. A second setting chooses the
+    colour. With seeds, points are means and bars one standard deviation.
 
     Examples
     --------

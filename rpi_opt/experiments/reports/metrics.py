@@ -24,17 +24,10 @@ def _along(curves: xr.DataArray, dim: str | None) -> str:
 def terminal_return(
     curves: xr.DataArray, dim: str | None = None, *, last_fraction: float = 0.0
 ) -> xr.DataArray:
-    """Return each curve's last value, or its mean over the end of training.
+    """Return the last value of each of the ``(..., steps)`` curves, or its mean over their end.
 
-    Parameters
-    ----------
-    curves
-        Returns, of shape ``(..., steps)``. A NaN among the points used gives NaN.
-    dim
-        The dimension of steps; by default the last.
-    last_fraction
-        Average over the points in this final share of the steps, leaving out the point where
-        the share begins. 0 takes the last point alone.
+    The mean is over the `last_fraction` of the steps, without the point where that begins. The
+    steps are the last dimension unless `dim` names another. A NaN among the points gives NaN.
 
     Examples
     --------
@@ -53,14 +46,7 @@ def terminal_return(
 
 
 def auc(curves: xr.DataArray, dim: str | None = None) -> xr.DataArray:
-    """Return the area under each curve, by the trapezoid rule over the coordinate of steps.
-
-    Parameters
-    ----------
-    curves
-        Returns, of shape ``(..., steps)``. A NaN gives NaN.
-    dim
-        The dimension of steps; by default the last.
+    """Return the area under each curve, by the trapezoid rule. Steps are as in `terminal_return`.
 
     Examples
     --------
@@ -77,21 +63,9 @@ def summarize(
 ) -> xr.Dataset:
     """Return statistics over seeds. One failed run makes its cell's statistics NaN.
 
-    Parameters
-    ----------
-    runs
-        What `sweep` returned, or a selection from it.
-    values
-        The name of one of its variables, or an array computed from them, of shape
-        ``(..., seed, ...)``.
-    confidence
-        The level of the Student t interval for the mean.
-
-    Returns
-    -------
-    xarray.Dataset
-        ``mean``, ``std`` (of the sample), ``low`` and ``high`` (the interval), ``count`` (seeds
-        that were run) and ``failed`` (those of them that raised).
+    `values` is the name of one of the runs' variables, or a ``(..., seed, ...)`` array computed from
+    them. The Dataset has ``mean``, ``std`` (of the sample), the Student t interval ``low`` to
+    ``high``, ``count`` (seeds that were run) and ``failed`` (those of them that raised).
 
     Examples
     --------

@@ -43,14 +43,13 @@ def table(
     counts: bool = False,
     published: Mapping[tuple[str, str], Mapping[object, str]] | None = None,
 ) -> pd.DataFrame:
-    """Tabulate scores as "mean ± spread" over seeds.
+    """Tabulate scores as the text "mean ± spread" over seeds, or say how many runs failed.
 
     Parameters
     ----------
-    runs
-        What `sweep` returned.
-    metrics
-        Names of variables, or by title a name or an array of shape ``(rows, columns, seed)``.
+    runs, metrics
+        What `sweep` returned; and names of its variables, or by title either a name or an array
+        of shape ``(rows, columns, seed)``.
     rows, columns
         The settings that go down and across.
     digits
@@ -61,12 +60,6 @@ def table(
         Whether every cell states its number of seeds. One with fewer than others always does.
     published
         Figures to set beside ours, as ``{(row label, metric title): {column label: text}}``.
-
-    Returns
-    -------
-    pandas.DataFrame
-        Texts, in a row for each label and metric. A cell with failed runs says so in place of a
-        mean.
 
     Examples
     --------

@@ -57,47 +57,30 @@ def sweep(
 
     Parameters
     ----------
-    run
-        Called as ``run(**settings, seed=seed)``, on its own copy of the settings and on one BLAS
-        thread. It returns a Dataset, or a dict of numbers, texts and DataArrays, and must draw
-        all its randomness from `seed`.
+    run, fixed
+        Called as ``run(**fixed, **settings, seed=seed)``. It returns a Dataset, or a dict of
+        numbers, texts and DataArrays, and must draw all its randomness from `seed`.
     grid
-        For each setting, a list of numbers or of texts, or a dict from labels to any values
-        (models, solvers, arrays). Each setting becomes a dimension.
+        For each setting, a list of numbers or of texts, or a dict from labels to any values.
     seeds
-        A count or a list. Or a function that takes a cell's labels as keywords and returns
-        either; 0 leaves the cell out. Without seeds, `run` is called once for each cell and gets
-        no `seed`, and the Dataset has no such dimension.
-    fixed
-        Settings that every run gets.
+        A count, a list, or a function of a cell's labels that returns either. Without them, `run`
+        gets no `seed` and the Dataset has no such dimension.
     group_size
-        If given, `run` is called as ``run(**settings, seeds=[...])`` on consecutive groups of
-        this many seeds, and returns a list with one output for each. A group is stored, and
-        fails, as a whole. It may be a function of the cell's labels.
-    store
-        A folder that keeps each finished run. A run is read back only if its code, its settings,
-        its seeds, the files that it read and the library versions are all the same.
-    stored_only
-        Run nothing, and return what `store` holds so far.
-    workers
-        The number of processes; -1 is one for each core.
-    scheduler
-        The address of a Dask scheduler, whose workers are then used instead. Only this process
-        touches `store`.
-    progress
-        Whether to show a progress bar on a terminal.
+        A number, or a function of the cell's labels. `run` then takes that many ``seeds=[...]``
+        and returns a list with an output for each. A group is stored, and fails, as a whole.
+    store, stored_only
+        A folder of finished runs, each reused while its code, settings and files are the same;
+        and whether to run nothing and return those alone.
+    workers, scheduler, progress
+        The number of processes, -1 being one for each core, or the address of a Dask scheduler;
+        and whether to show progress.
 
     Returns
     -------
     xarray.Dataset
-        Each output over ``(*grid, "seed", *its own dimensions)``, NaN where a run gave none;
-        ``status`` ("ok", "failed" or "not run"), ``error`` and ``cpu_seconds`` over
-        ``(*grid, "seed")``; and the attributes ``settings`` and ``versions``, as JSON.
-
-    Warns
-    -----
-    SweepWarning
-        If a run raises. The others go on, and the next sweep tries it again.
+        Each output over ``(*grid, "seed", *its own dimensions)``; each run's ``status`` ("ok",
+        "failed" or "not run"), ``error`` and ``cpu_seconds``; and the attributes ``settings`` and
+        ``versions``, as JSON. A run that raises gives NaN and a `SweepWarning`.
 
     Examples
     --------
