@@ -44,9 +44,8 @@ def plain_output(output: object, taken: tuple[str, ...]) -> list[Any]:
     for name, array in output.data_vars.items():
         kind, data = array.dtype.kind, array.values.ravel().tolist()
         # An array of objects holds labels, such as the actions of a policy.
-        if kind not in "biufU" and not (
-            kind == "O" and (array.ndim or type(data[0]) in (str, tuple))
-        ):
+        labels = kind == "O" and (array.ndim or isinstance(data[0], str | tuple))
+        if kind not in "biufU" and not labels:
             raise InputError(f"The run's {name!r} holds {array.dtype}, not numbers or text.")
         along = [(dim, axes[dim]) for dim in array.dims]
         plain.append((name, array.attrs.get("long_name"), kind in "biuf", data, along))
@@ -55,12 +54,9 @@ def plain_output(output: object, taken: tuple[str, ...]) -> list[Any]:
 
 def _with_labels(value: Any) -> Any:
     """`value` for a Dataset, which would drop the index of a ``(dims, series)``."""
-    if (
-        isinstance(value, tuple)
-        and len(value) == 2
-        and isinstance(value[1], pd.Series | pd.DataFrame)
-    ):
-        value = xr.DataArray(value[1], dims=value[0])
+    match value:
+        case (dims, pd.Series() | pd.DataFrame() as data):
+            value = xr.DataArray(data, dims=dims)
     return value.reset_coords(drop=True) if isinstance(value, xr.DataArray) else value
 
 

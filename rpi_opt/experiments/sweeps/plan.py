@@ -10,7 +10,7 @@ import numpy as np
 from rpi_opt.arrays import Seeds, check_count, check_seeds
 from rpi_opt.errors import InputError
 
-RESERVED_NAMES = ("seed", "seeds", "status", "error", "cpu_seconds")
+RESERVED_NAMES = ("seed", "status", "error", "cpu_seconds")
 
 Choices = dict[str, dict[Any, Any]]
 """A grid as ``{setting: {label: value}}``."""
@@ -25,7 +25,7 @@ class Unit(NamedTuple):
 
 def labelled(name: str, values: Iterable[Any]) -> dict[Any, Any]:
     """Return one setting's values by their labels."""
-    if name in RESERVED_NAMES:
+    if name in (*RESERVED_NAMES, "seeds"):
         raise InputError(f"A setting cannot be called {name!r}: the sweep uses that name.")
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise InputError(f"The grid's {name!r} must be a list or a dict of values, not {values!r}.")

@@ -100,6 +100,8 @@ def sweep(
         raise InputError("stored_only needs a store.")
     units = plan_units(choices, seeds, group_size)
     keyword = None if seeds is None else "seed" if group_size is None else "seeds"
+    if keyword in fixed:
+        raise InputError(f"A fixed setting cannot be called {keyword!r}: the sweep passes that.")
     versions = {"python": platform.python_version()} | {
         name: distribution.version
         for name in (*_SOLVERS, *_LEARNERS)

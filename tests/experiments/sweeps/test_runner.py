@@ -142,6 +142,8 @@ def test_runs_have_one_thread_and_the_caller_gets_its_threads_back():
         ({"grid": {"slope": [(1, 2)]}}, "Name other values with a dict"),
         ({"grid": {"seed": [1]}}, "cannot be called 'seed'"),
         ({"fixed": {"slope": 1}}, "both in the grid and among the fixed"),
+        ({"fixed": {"seed": 1}}, "cannot be called 'seed'"),
+        ({"seeds": None, "group_size": 2}, "group_size needs seeds"),
         ({"seeds": 0}, "no seeds"),
         ({"seeds": -1}, "seeds must be"),
         ({"seeds": [0.5]}, "seeds must be"),
