@@ -222,9 +222,9 @@ def trial(seed):
         row["ending"] = getattr(answer, "stop_reason", "solved") if report else "false claim"
         row["detail"] = getattr(answer, "message", "") if report else str(report.failures)
     except Exception as error:
-        # With gains to be had, a total at discount 1 may be unbounded, or have no limit.
+        # With gains to be had, or no way to end, there may be no finite total.
         fair = isinstance(error, ro.ModelError) and "total" in row["traits"]
-        fair = fair and mdp.step_rewards.max() > 0
+        fair = fair and (mdp.step_rewards.max() > 0 or not mdp.pairs.can_end)
         row |= {"ending": "refused" if fair else "crash", "detail": traceback.format_exc(limit=-2)}
     return row | {"seconds": time.process_time() - started}
 

@@ -30,7 +30,7 @@ def test_sound_runs_pass(runs):
     [
         ("all", "weights", (1, 4), 1e-8, "feasibility", "state 4"),
         ("all", "weights", (1, 4), 1e-8, "lower bound", "state 4"),
-        ("all", "weights", (2, 5), -99.0, "monotonicity", "state 5"),
+        ("all", "weights", (1, 5), -99.0, "monotonicity", "state 5"),
         ("all", "weights", (1, 3), -1e-3, "policy iteration", "state 3"),
         ("few", "intercept", 1, -1e-2, "l1 projection", "state"),
         ("few", "estimate", 1, 1e-8, "record", "estimate"),
