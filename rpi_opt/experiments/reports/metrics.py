@@ -63,7 +63,7 @@ def summarize(
 ) -> xr.Dataset:
     """Return statistics over seeds. One failed run makes its cell's statistics NaN.
 
-    `values` is the name of one of the runs' variables, or a ``(..., seed, ...)`` array computed from
+    `values` names one of the runs' variables, or is a ``(..., seed, ...)`` array computed from
     them. The Dataset has ``mean``, ``std`` (of the sample), the Student t interval ``low`` to
     ``high``, ``count`` (seeds that were run) and ``failed`` (those of them that raised).
 
