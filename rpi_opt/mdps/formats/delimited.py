@@ -37,11 +37,14 @@ def _read(rows: TextTable, layout: Layout, decimal: str | None) -> Table:
     long = {
         i for row in sample for i, cell in enumerate(row) if len(cell.encode()) >= SHORT.itemsize
     }
-    kinds: list[Any] = [object if at in long or OLD_PANDAS else SHORT for at in range(rows.width)]
-    for role, position in layout.find(header).items():
-        if role in NUMBERS:
-            # Beside semicolons 1.250 may well be a thousand and more, so its text is needed.
-            kinds[position] = object if separator == ";" or decimal == "," else float
+    found = layout.find(header)
+    # Of a column that is ignored, one byte is kept.
+    kinds: list[Any] = [object if OLD_PANDAS else "S1"] * rows.width
+    for position in [*found.values(), *rows.beside]:
+        kinds[position] = object if position in long or OLD_PANDAS else SHORT
+    # Beside semicolons 1.250 may well be a thousand and more, so its text is needed.
+    for role in found.keys() & NUMBERS:
+        kinds[found[role]] = object if separator == ";" or decimal == "," else float
     try:
         frame = rows.frame(kinds)
         frame = pd.DataFrame({i: _as_categories(frame[i]) for i in frame}, copy=False)

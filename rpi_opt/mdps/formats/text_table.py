@@ -1,6 +1,7 @@
 """Finding a table in a text file: its header, its separator, and the line of each row."""
 
 import csv
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -16,6 +17,7 @@ SEPARATORS = (",", ";", "\t", "|")
 # Before 3.1, pandas needs telling to read every digit of a number, and has no columns of bytes.
 OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 EVERY_DIGIT: dict[str, Any] = {"float_precision": "round_trip"} if OLD_PANDAS else {}
+_NUMBER = re.compile(r"[+-]?\.?\d")
 
 
 def _open(path: FilePath) -> IO[str]:
@@ -54,6 +56,11 @@ class TextTable:
         """With one column to spare: pandas takes an overlong row's first cells for an index."""
         return max(map(len, [self.header, *self.sample])) + 1
 
+    @property
+    def beside(self) -> range:
+        """The columns to the right of the last one that has a name."""
+        return range(max(at for at, name in enumerate(self.header) if name.strip()) + 1, self.width)
+
     def frame(self, kinds: list[Any]) -> pd.DataFrame:
         """Every row, blank ones included, with columns of these types."""
         with _open(self.path) as file:
@@ -85,11 +92,10 @@ class TextTable:
 
     def check_width(self, frame: pd.DataFrame) -> None:
         """Remarks may stand beside the table, but a number there has been pushed out of it."""
-        named = max(position for position, name in enumerate(self.header) if name.strip())
-        for position in frame.columns[named + 1 :]:
-            spare = frame[position].dropna().astype(str)
-            if len(pushed := spare.index[spare.str.match(r"[+-]?\.?\d")]):
-                raise self._too_wide(self.locate(pushed[0]))
+        for position in self.beside:
+            spare = frame[position]
+            if pushed := [cell for cell in spare.dropna().unique() if _NUMBER.match(cell)]:
+                raise self._too_wide(self.locate(spare.isin(pushed).argmax()))
 
     def locate(self, row: int) -> str:
         line, _ = next(islice(self._records(), row, None), (self.skipped + row + 1, []))

@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rpi_opt.arrays import Mask
+from rpi_opt.arrays import Floats, Ints, Mask
 from rpi_opt.errors import InputError, ModelError
 from rpi_opt.mdps.draft import Draft
 from rpi_opt.mdps.sources.tables.columns import LOG, NUMBERS
-from rpi_opt.mdps.sources.tables.label_columns import firsts, joint_codes
 from rpi_opt.mdps.sources.tables.moves import Moves, read_moves
 
 NEVER_LEFT = ("refuse", "end", "drop")
@@ -48,11 +48,15 @@ def from_log(
         )
     elif never_left == "drop":
         moves = moves.keep(moves.ends | _going_on(moves)[moves.successor])
-    moves = _merged(moves)
-    pair, seen = joint_codes([moves.labels.state, moves.labels.action]), moves.numbers["count"]
-    draft = moves.draft(seen / np.bincount(pair, seen)[pair])
-    own = draft.outcomes.pair[: len(seen)]  # type: ignore[union-attr]
-    return replace(draft, counts=np.bincount(own, seen, len(draft.rewards)))
+    rows = moves.labels
+    pair = pd.factorize(rows.state * len(rows.actions) + rows.action, sort=True)[0]
+    counts = np.bincount(pair, moves.numbers["count"])
+    kept, seen, mean = _merged(moves, (pair * len(rows.states) + moves.successor) * 2 + moves.ends)
+    merged = replace(moves.keep(kept), numbers={moves.paid: mean})
+    draft = merged.draft(seen / counts[pair[kept]])
+    by_pair = np.zeros(len(draft.rewards))
+    by_pair[draft.outcomes.pair[: len(kept)]] = counts[pair[kept]]  # type: ignore[union-attr]
+    return replace(draft, counts=by_pair)
 
 
 def _refuse_placeholders(moves: Moves) -> None:
@@ -63,21 +67,20 @@ def _refuse_placeholders(moves: Moves) -> None:
             )
             if (gaps := gaps & ~(moves.ends & role.startswith("next_"))).any():
                 raise ModelError(
-                    f"The {role} in {moves.table.where(gaps.argmax())} is {cells[gaps.argmax()]!r}. "
-                    "If it is unknown, delete the row. If that is its name, put an apostrophe first."
+                    f"The {role} in {moves.table.where(row := gaps.argmax())} is {cells[row]!r}. "
+                    "If unknown, delete the row. If that is its name, put an apostrophe first."
                 )
 
 
-def _merged(moves: Moves) -> Moves:
-    """One row for each outcome."""
-    outcome = joint_codes([moves.labels.state, moves.labels.action, moves.successor, moves.ends])
-    merged, seen = moves.keep(firsts(outcome)), moves.numbers["count"]
-    counts, first = np.bincount(outcome, seen), merged.numbers[moves.paid]
-    # As an offset from the first, the mean of equal rewards is exact.
-    paid, usual = moves.numbers[moves.paid], first[outcome]
+def _merged(moves: Moves, outcomes: Ints) -> tuple[Ints, Floats, Floats]:
+    """One row of each outcome, how often it was seen, and what it paid on average."""
+    distinct, outcome = np.unique(outcomes, return_inverse=True)
+    kept, seen, paid = np.zeros_like(distinct), moves.numbers["count"], moves.numbers[moves.paid]
+    kept[outcome[::-1]] = np.arange(len(outcome))[::-1]
+    counts, usual = np.bincount(outcome, seen), paid[kept][outcome]
+    # As an offset from one of them, the mean of equal rewards is exact.
     offsets = np.subtract(paid, usual, out=np.zeros(len(paid)), where=np.isfinite(usual))
-    mean = first + np.bincount(outcome, seen * offsets) / counts
-    return replace(merged, numbers={"count": counts, moves.paid: mean})
+    return kept, counts, paid[kept] + np.bincount(outcome, seen * offsets) / counts
 
 
 def _going_on(moves: Moves) -> Mask:

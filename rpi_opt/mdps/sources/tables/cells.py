@@ -80,8 +80,8 @@ class Table:
     def filled(self, row: int | np.integer) -> list[Any]:
         return [column[row] for column in self.cells.values() if pd.notna(column[row])]
 
-    def keep(self, rows: Mask) -> Table:
-        if rows.all():
+    def keep(self, rows: Mask | Ints) -> Table:
+        if rows.dtype == bool and rows.all():
             return self
         cells = {role: column[rows] for role, column in self.cells.items()}
         return replace(self, cells=cells, rows=self.rows[rows])

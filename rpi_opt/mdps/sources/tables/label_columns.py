@@ -67,21 +67,19 @@ def _check_spelling(table: Table, role: str, own: Numbered, group: list[int], st
 def number_states(table: Table, strict: bool | None) -> tuple[Numbered, tuple[str, ...] | None]:
     """Each row's state and next state, and the names of their coordinates."""
     roles = [role for role in table.cells if kind_of(role) == "state"]
-    parts = {
-        role: number(table, [role, f"next_{role}"], strict if role == "state" else None)
-        for role in roles
-    }
-    if "state" in parts:  # other columns that only describe it are no coordinates
-        roles = [r for r in roles if r == "state" or not _follows(parts[r], parts["state"])]
-    if roles == ["state"]:
-        return parts["state"], None
+    if "state" in roles:
+        whole = number(table, ["state", "next_state"], strict)
+        roles = [role for role in roles if role == "state" or not _describes(table, role, whole)]
+        if len(roles) == 1:
+            return whole, None
     names = tuple(str(read_label(str(table.header[role]))) for role in roles)
     columns = [number(table, [role, f"next_{role}"], strict=True) for role in roles]
     return _as_tuples(table, roles, columns) if len(roles) > 1 else columns[0], names
 
 
-def _follows(part: Numbered, whole: Numbered) -> bool:
-    """Whether each label of `whole` always stands beside the same label of `part`."""
+def _describes(table: Table, role: str, whole: Numbered) -> bool:
+    """Whether each state always stands beside the same label in this column and its twin."""
+    part = number(table, [role, f"next_{role}"])
     filled = (part.codes >= 0) & (whole.codes >= 0)
     own = whole.codes[filled]
     return len(np.unique(joint_codes([own, part.codes[filled]]))) == len(np.unique(own))
@@ -90,7 +88,7 @@ def _follows(part: Numbered, whole: Numbered) -> bool:
 def _as_tuples(table: Table, roles: list[str], columns: list[Numbered]) -> Numbered:
     """A word of its own in the first column, such as "done", is a state with no coordinates."""
     codes = joint_codes([column.codes.ravel() for column in columns])
-    cell = np.flatnonzero(firsts(codes))
+    cell = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))  # where each is first
     parts = np.array([column.codes.ravel()[cell] for column in columns])
     values = (c.labels.astype(object)[part] for c, part in zip(columns, parts, strict=True))
     labels = np.fromiter(zip(*values, strict=True), object)
@@ -113,8 +111,3 @@ def joint_codes(columns: Sequence[Ints]) -> Ints:
             joint = pd.factorize(joint)[0]
         joint = joint * base + codes + 1
     return pd.factorize(joint)[0]
-
-
-def firsts(codes: Ints) -> Any:
-    """Whether each of these `joint_codes` is the first of its kind."""
-    return np.diff(np.maximum.accumulate(codes), prepend=-1) > 0

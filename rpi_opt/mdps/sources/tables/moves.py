@@ -47,19 +47,15 @@ class Moves:
     def has_rows(self) -> Mask:
         return np.bincount(self.labels.state, minlength=len(self.terminal)) > 0
 
-    def keep(self, rows: Mask) -> Moves:
+    def keep(self, rows: Mask | Ints) -> Moves:
         """These rows, and the labels that they use. Terminal states stay."""
-        if rows.all():
+        if rows.dtype == bool and rows.all():
             return self
         state, successor = self.labels.state[rows], self.successor[rows]
         used = self.terminal.copy()
         used[state] = used[successor] = True
-        taken, action = np.unique(self.labels.action[rows], return_inverse=True)
-        states, actions, place = (
-            self.labels.states[used],
-            self.labels.actions[taken],
-            used.cumsum() - 1,
-        )
+        action, actions = in_order(self.labels.action[rows], self.labels.actions)
+        states, place = self.labels.states[used], used.cumsum() - 1
         labels = replace(
             self.labels, states=states, actions=actions, state=place[state], action=action
         )
@@ -109,8 +105,8 @@ class Moves:
         draft = arrays.from_outcomes(*columns, rows.states, rows.actions, rows.coordinate_names)
 
         def locate(state: int, action: int) -> str:
-            own = (rows.state == state) & (rows.action == action)
-            return f"first in {self.table.where(own.argmax())}" if own.any() else "in rewards="
+            own = self.table.rows[(rows.state == state) & (rows.action == action)]
+            return f"first in {self.table.locate(own.min())}" if own.size else "in rewards="
 
         return replace(
             draft,
