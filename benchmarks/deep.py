@@ -16,7 +16,7 @@ from stable_baselines3 import DDPG
 from rpi_opt.deep import make_agent, settings_for
 from rpi_opt.deep.agents import exploration_noise, library_arguments
 from rpi_opt.deep.stacked import train_seeds
-from rpi_opt.deep.stacked.trainer import denormals_flushed
+from rpi_opt.deep.stacked.trainer import one_thread
 
 SEEDS = 25
 ROUNDS = 3
@@ -43,7 +43,7 @@ def _library(env, algorithm, net_arch):
 
 
 def _learning_time(agent, steps):
-    with denormals_flushed():
+    with one_thread():
         return timed(partial(agent.learn, steps))[0]
 
 

@@ -8,7 +8,7 @@ and in the other all at once, rarely. Needs the ``deep`` extra.
 import numpy as np
 
 import rpi_opt as ro
-from rpi_opt.deep import RPIDQN, SquaredLoss, q_table
+from rpi_opt.deep import RPIDQN, q_table
 
 WEAR = ["new", "used", "worn", "failing"]
 MEAN_DAMAGE = [0, 0, 4, 12]
@@ -28,8 +28,7 @@ def machine(chance):
 
 def report(title, mdp, **options):
     env = mdp.to_gymnasium(max_steps=20)
-    # One-step targets, since longer ones would mix the exploring actions' rewards into Q.
-    settings = {"gamma": mdp.discount, "n_steps": 1, "net_arch": (32,), "gradient_steps": 64}
+    settings = {"gamma": mdp.discount, "net_arch": (32,), "gradient_steps": 64}
     agent = RPIDQN("MlpPolicy", env, seed=0, device="cpu", **settings, **options).learn(7000)
 
     table, exact = q_table(agent, mdp), ro.solve(mdp)
@@ -47,4 +46,4 @@ def report(title, mdp, **options):
 print("Optimal:", ", ".join(ro.solve(machine(1.0)).policy.values))
 report("Steady damage", machine(1.0))
 report("Rare damage", machine(0.02))
-report("Rare damage, squared loss", machine(0.02), loss=SquaredLoss(), max_grad_norm=np.inf)
+report("Rare damage, the paper's settings", machine(0.02), preset="paper")

@@ -13,7 +13,7 @@ from rpi_opt.deep.agents import RPIDDPG, RPIDQN, DoubleDQN
 from rpi_opt.deep.baselines import make_agent
 from rpi_opt.deep.bridge import q_table
 from rpi_opt.deep.evaluation import EvaluationCallback, evaluate
-from rpi_opt.deep.loss import HuberLoss, RPILoss, SquaredLoss
+from rpi_opt.deep.loss import ExpectileLoss, HuberLoss, RPILoss, SquaredLoss
 from rpi_opt.deep.settings import DDPGSettings, DQNSettings, settings_for
 from rpi_opt.deep.tasks import Task
 
@@ -24,6 +24,7 @@ __all__ = [
     "DQNSettings",
     "DoubleDQN",
     "EvaluationCallback",
+    "ExpectileLoss",
     "HuberLoss",
     "RPILoss",
     "SquaredLoss",

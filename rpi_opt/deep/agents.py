@@ -1,9 +1,10 @@
 """RPIDQN and RPIDDPG: Stable-Baselines3's DQN and DDPG with the RPI critic."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -17,11 +18,12 @@ from stable_baselines3.common.utils import FloatSchedule, polyak_update, update_
 from torch import Tensor
 
 from rpi_opt.deep import policies, targets
-from rpi_opt.deep.loss import RPILoss
 from rpi_opt.deep.settings import Settings, settings_for
+from rpi_opt.errors import InputError
 
 # The most numbers in the observations of one draw, so that images are not drawn by the gigabyte.
 _MOST_DRAWN = 1_000_000
+_PACE = {"train_freq", "gradient_steps"}
 
 
 def library_arguments(parent: type, settings: Settings, given: dict[str, Any]) -> dict[str, Any]:
@@ -44,9 +46,11 @@ class _Agent(OffPolicyAlgorithm):
     algorithm: ClassVar[str]
     parent: ClassVar[type[OffPolicyAlgorithm]]
     loss: Callable[[Tensor, Tensor], Tensor]
-    fit_loss: bool
     scale_inputs: bool
     output_scale: float | None
+    _calibrated = False
+    _unit = 1.0  # of the critic's output
+    _fit_loss = False  # only in an agent that version 1 saved before its warm-up ended
 
     def __init__(
         self,
@@ -70,19 +74,49 @@ class _Agent(OffPolicyAlgorithm):
         # `load` restores attributes, so the settings that the parent lacks must be attributes too.
         for name in names.keys() - arguments.keys() - {"net_arch"}:
             setattr(self, name, getattr(settings, name))
-        self._calibrated = False
+        # The number of environments that the schedule is for, or None if it is the user's own.
+        self._paced_for = None if ours.keys() & _PACE else 1
         if "optimizer_class" not in self.policy_kwargs:
             self.policy_kwargs.setdefault("optimizer_kwargs", {"fused": True})
         if env is not None:
+            for space in (self.observation_space, self.action_space):
+                if isinstance(space, spaces.Discrete) and space.start:
+                    raise InputError(
+                        f"Stable-Baselines3 needs {space} to start at 0. Shift it with "
+                        "gymnasium.wrappers.TransformAction or TransformObservation."
+                    )
             # The library has n-step returns only in its plain buffer.
-            special = self.replay_buffer_class or self.optimize_memory_usage
-            if "n_steps" not in ours and (
-                special or isinstance(self.observation_space, spaces.Dict)
-            ):
+            special = self.replay_buffer_class or isinstance(self.observation_space, spaces.Dict)
+            if "n_steps" not in ours and (special or self.optimize_memory_usage):
                 self.n_steps = 1
             self._complete(settings, kwargs)
         if _init_setup_model:
             self._setup_model()
+            self._keep_pace()
+
+    @classmethod
+    def load(cls, *args: Any, policy_kwargs: Any = None, **kwargs: Any) -> Self:
+        """Load an agent as the library does, with the loss and settings that it had."""
+        model = super().load(*args, **kwargs)
+        stored = model.policy_kwargs  # these also hold our additions
+        if stored | (policy_kwargs or {}) != stored:
+            raise InputError(f"policy_kwargs {policy_kwargs} differ from the stored {stored}.")
+        if "fit_loss" in vars(model):  # version 1, which neither cut returns nor kept pace
+            model._fit_loss, model._paced_for = vars(model).pop("fit_loss"), None
+            vars(model)["cut_returns"] = kwargs.get("cut_returns", False)
+        if kwargs.keys() & _PACE:
+            model._paced_for = None
+        model._keep_pace()
+        return model
+
+    def _keep_pace(self) -> None:
+        """Keep the updates for each step taken: the library counts all environments' as one."""
+        if self._paced_for not in (None, self.n_envs):
+            old: Any = self.train_freq
+            steps = old.frequency * self._paced_for
+            self.train_freq = old._replace(frequency=(new := max(steps // self.n_envs, 1)))
+            self.gradient_steps = math.ceil(self.gradient_steps * new * self.n_envs / steps)
+            self._paced_for = self.n_envs
 
     def _setup_model(self) -> None:
         # On loading, the library takes its own n-step buffer for a custom one, and wrongly warns.
@@ -93,33 +127,35 @@ class _Agent(OffPolicyAlgorithm):
     def _complete(self, settings: Any, given: dict[str, Any]) -> None:
         """Apply the settings that need the environment's spaces, or belong to the policy."""
 
-    def _calibrate(self, buffer: Any) -> None:
-        """Fix the floor, and the scales of all networks and targets, from the experience so far."""
+    def _calibrate(self, buffer: Any, optimizer: torch.optim.Optimizer) -> None:
+        """Fix the scales of all networks and targets from the experience so far."""
         size, normalizer = buffer.size(), self._vec_normalize_env
-        if size * buffer.n_envs < targets.FEWEST_SAMPLES:
-            return
         rewards = buffer._normalize_reward(buffer.rewards[:size], normalizer).ravel()
         unit = float(targets.reward_unit(rewards))
-        if self.fit_loss and isinstance(self.loss, RPILoss):
-            floor = float(targets.floor(rewards, self.gamma))
-            self.loss = replace(self.loss, q_min=floor, smoothing=self.loss.smoothing * unit)
-        for module in self.policy.modules():
-            if isinstance(module, policies.InputScale) and self.scale_inputs:
+        if self._fit_loss:
+            loss: Any = self.loss
+            floor = min(float(rewards.mean(dtype=float)), 0) / (1 - self.gamma)
+            self.loss = replace(loss, q_min=floor, smoothing=loss.smoothing * unit)
+        kinds = policies.InputScale, policies.OutputScale
+        scales = [module for module in self.policy.modules() if isinstance(module, kinds)]
+        # Weights that were trained elsewhere, as from `set_parameters`, keep their own scales.
+        inherited = optimizer.state and not self._n_updates
+        fresh = not inherited and all(scale.gain.eq(1).all() for scale in scales)
+        for scale in scales:
+            if isinstance(scale, policies.OutputScale):
+                if fresh and self.output_scale is not None:
+                    scale.gain.fill_(self.output_scale * unit)
+                self._unit = scale.gain.item()
+            elif fresh and self.scale_inputs:
                 seen = buffer._normalize_obs(buffer.observations[:size], normalizer)
                 gain, offset = targets.input_scaling(seen.reshape(size * buffer.n_envs, -1))
-                module.load_state_dict({"gain": gain, "offset": offset})
-            elif isinstance(module, policies.OutputScale) and self.output_scale is not None:
-                module.gain.fill_(self.output_scale * unit)
+                scale.load_state_dict({"gain": gain, "offset": offset})
         self._calibrated = True
 
     def _draw(self, buffer: Any, count: int, batch_size: int) -> Iterator[Any]:
         """Yield batches. Small ones from a plain buffer are drawn together, which is quicker."""
-        plain = type(buffer) in (ReplayBuffer, NStepReplayBuffer)
-        if (
-            plain
-            and count > 1
-            and count * batch_size * buffer.observations[0, 0].size <= _MOST_DRAWN
-        ):
+        together = count > 1 and type(buffer) in (ReplayBuffer, NStepReplayBuffer)
+        if together and count * batch_size * buffer.observations[0, 0].size <= _MOST_DRAWN:
             drawn = buffer.sample(count * batch_size, env=self._vec_normalize_env)
             columns = [[None] * count if part is None else part.split(batch_size) for part in drawn]
             yield from map(type(drawn), *columns)
@@ -127,11 +163,11 @@ class _Agent(OffPolicyAlgorithm):
             for _ in range(count):
                 yield buffer.sample(batch_size, env=self._vec_normalize_env)
 
-    def _batches(self, count: int, batch_size: int) -> Iterator[tuple[Any, Tensor]]:
+    def _batches(self, count: int, batch_size: int, optimizer: Any) -> Iterator[tuple[Any, Tensor]]:
         """Yield replay samples, each with its discounts, which are 0 after termination."""
         buffer: Any = self.replay_buffer
-        if not self._calibrated:
-            self._calibrate(buffer)
+        if not self._calibrated and buffer.size() * buffer.n_envs >= targets.FEWEST_SAMPLES:
+            self._calibrate(buffer, optimizer)
         self.policy.set_training_mode(True)
         for batch in self._draw(buffer, count, batch_size):
             discounts = self.gamma if batch.discounts is None else batch.discounts
@@ -141,17 +177,10 @@ class _Agent(OffPolicyAlgorithm):
 
 
 class RPIDQN(_Agent, DQN):
-    """DQN with the RPI critic loss, for discrete actions.
+    """DQN whose critic keeps below the expected target, for discrete actions.
 
-    Parameters
-    ----------
-    policy, env
-        As for Stable-Baselines3's ``DQN``.
-    preset
-        ``"default"``, or ``"paper"`` for the published settings, which assume that Q is at least
-        1 and that rewards have little noise.
-    **kwargs
-        Any argument of ``DQN``, or any field of `DQNSettings`, such as ``loss`` or ``net_arch``.
+    It takes the arguments of Stable-Baselines3's ``DQN``, any field of `DQNSettings`, such as
+    ``loss`` or ``net_arch``, and ``preset="paper"`` for the published loss and settings.
 
     Examples
     --------
@@ -166,6 +195,8 @@ class RPIDQN(_Agent, DQN):
     policy_aliases = policies.DQN_POLICIES
     double: bool
     persistence: float
+    cut_returns: bool | None
+    _drawn = 0  # samples since the returns were last cut
     _last_actions: np.ndarray | None = None
 
     def _sample_action(
@@ -186,19 +217,42 @@ class RPIDQN(_Agent, DQN):
         self._last_actions = actions
         return actions, actions
 
+    def _draw(self, buffer: Any, count: int, batch_size: int) -> Iterator[Any]:
+        if isinstance(buffer, NStepReplayBuffer) and buffer.handle_timeout_termination:
+            if self.cut_returns is None and self._calibrated:
+                seen = buffer.observations[: buffer.size()]
+                self.cut_returns = targets.states_recur(np.concatenate(seen))
+            self._drawn += count * batch_size
+            held = buffer.size() * buffer.n_envs
+            if self.cut_returns and self._drawn >= targets.DRAWS_PER_CUT * held:
+                self._cut(buffer)
+                self._drawn = 0
+        return super()._draw(buffer, count, batch_size)
+
+    def _cut(self, buffer: Any) -> None:
+        """Stop the n-step sums, as a time limit does, before each action that is not greedy now."""
+        for rows in np.array_split(range(buffer.size()), -(buffer.size() // -self.batch_size)):
+            seen = buffer._normalize_obs(buffer.next_observations[rows], self._vec_normalize_env)
+            greedy, _ = self.policy.predict(seen.reshape(-1, *self.observation_space.shape or ()))
+            taken = buffer.actions[(rows + 1) % buffer.buffer_size, :, 0]
+            strayed = greedy.reshape(taken.shape) != taken
+            buffer.timeouts[rows] = np.where(buffer.dones[rows], buffer.timeouts[rows], strayed)
+        self.policy.set_training_mode(True)
+
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         optimizer, parameters = self.policy.optimizer, list(self.q_net.parameters())
         self._update_learning_rate(optimizer)
         losses = []
-        for batch, discounts in self._batches(gradient_steps, batch_size):
+        for batch, discounts in self._batches(gradient_steps, batch_size, optimizer):
             with torch.no_grad():
                 next_q = self.q_net_target(batch.next_observations)
                 chooser = self.q_net(batch.next_observations) if self.double else None
                 target = targets.greedy_target(batch.rewards, discounts, next_q, chooser)
             loss = self.loss(self.q_net(batch.observations).gather(1, batch.actions.long()), target)
             optimizer.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm)
+            (loss / targets.loss_unit(self.loss, self._unit)).backward()
+            if self.max_grad_norm is not None:
+                torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm)
             optimizer.step()
             losses.append(loss.item())
         self.logger.record("train/loss", np.mean(losses))
@@ -211,18 +265,10 @@ class DoubleDQN(RPIDQN):
 
 
 class RPIDDPG(_Agent, DDPG):
-    """DDPG with the RPI critic loss, for continuous actions.
+    """DDPG whose critic keeps below the expected target, for continuous actions.
 
-    Parameters
-    ----------
-    policy, env
-        As for Stable-Baselines3's ``DDPG``.
-    preset
-        ``"default"``, or ``"paper"`` for the published settings, which assume that Q is at least
-        1 and that rewards have little noise.
-    **kwargs
-        Any argument of ``DDPG``, or any field of `DDPGSettings`. ``learning_rate`` is the
-        critic's. Exploration is Gaussian unless ``action_noise`` is given.
+    It takes the arguments of Stable-Baselines3's ``DDPG``, any field of `DDPGSettings`, and
+    ``preset="paper"``. Exploration is Gaussian unless ``action_noise`` is given.
 
     Examples
     --------
@@ -250,20 +296,18 @@ class RPIDDPG(_Agent, DDPG):
         if self.weight_decay:
             self.critic.optimizer.param_groups[0]["weight_decay"] = self.weight_decay
         # Listed once, since a walk through the layers costs as much as a small update.
-        self._leading: list[Tensor] = [*self.actor.parameters(), *self.critic.parameters()]
-        self._lagging: list[Tensor] = [
-            *self.actor_target.parameters(),
-            *self.critic_target.parameters(),
-        ]
+        leading = [*self.actor.parameters(), *self.critic.parameters()]
+        lagging = [*self.actor_target.parameters(), *self.critic_target.parameters()]
+        self._pairs: tuple[Any, Any] = lagging, leading
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_leading", "_lagging"]
+        return [*super()._excluded_save_params(), "_pairs"]
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._update_learning_rate(self.critic.optimizer)
         actor_rate = FloatSchedule(self.actor_learning_rate)(self._current_progress_remaining)
         update_learning_rate(self.actor.optimizer, actor_rate)
-        for batch, discounts in self._batches(gradient_steps, batch_size):
+        for batch, discounts in self._batches(gradient_steps, batch_size, self.critic.optimizer):
             with torch.no_grad():
                 actions = self.actor_target(batch.next_observations)
                 if self.target_policy_noise:
@@ -274,7 +318,7 @@ class RPIDDPG(_Agent, DDPG):
             estimates = self.critic(batch.observations, batch.actions)
             loss = torch.stack([self.loss(estimate, target) for estimate in estimates]).sum()
             self.critic.optimizer.zero_grad()
-            loss.backward()
+            (loss / targets.loss_unit(self.loss, self._unit)).backward()
             self.critic.optimizer.step()
             self.logger.record_mean("train/critic_loss", loss.item())
             if self._n_updates % self.policy_delay == 0:
@@ -289,6 +333,6 @@ class RPIDDPG(_Agent, DDPG):
         self.actor.optimizer.step()
         self.logger.record_mean("train/actor_loss", loss.item())
         with torch.no_grad():
-            torch._foreach_lerp_(self._lagging, self._leading, self.tau)
+            torch._foreach_lerp_(*self._pairs, self.tau)
         polyak_update(self.critic_batch_norm_stats, self.critic_batch_norm_stats_target, 1.0)
         polyak_update(self.actor_batch_norm_stats, self.actor_batch_norm_stats_target, 1.0)

@@ -7,20 +7,37 @@ import gymnasium as gym
 from stable_baselines3 import DQN, PPO, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.utils import LinearSchedule
 
 from rpi_opt.deep.agents import RPIDDPG, RPIDQN, exploration_noise, library_arguments
-from rpi_opt.deep.settings import (
-    ALGORITHMS,
-    PPO_CONTINUOUS,
-    PPO_DISCRETE,
-    DDPGSettings,
-    check_names,
-    settings_for,
-)
+from rpi_opt.deep.settings import ALGORITHMS, DDPGSettings, check_names, settings_for
 from rpi_opt.deep.tasks import TaskLike, as_task
 
 # With the paper's settings these need nothing of ours. The library's DDPG is not the paper's.
 _FROM_LIBRARY: dict[str, type] = {"dqn": DQN, "td3": TD3}
+
+PPO_DISCRETE: dict[str, Any] = {
+    "n_envs": 8,
+    "n_steps": 32,
+    "batch_size": 256,
+    "n_epochs": 20,
+    "gae_lambda": 0.8,
+    "learning_rate": LinearSchedule(1e-3, 0.0, 1.0),
+    "clip_range": LinearSchedule(0.2, 0.0, 1.0),
+}
+PPO_CONTINUOUS: dict[str, Any] = {
+    "n_envs": 1,
+    "n_steps": 32,
+    "batch_size": 64,
+    "n_epochs": 5,
+    "gamma": 0.999,
+    "gae_lambda": 0.9,
+    "learning_rate": 2.22425e-4,
+    "clip_range": 0.4,
+    "ent_coef": 1.37976e-7,
+    "vf_coef": 0.19816,
+    "max_grad_norm": 0.3,
+}
 
 
 def make_agent(
@@ -30,22 +47,10 @@ def make_agent(
     net_arch: tuple[int, ...] = (64, 64),
     **kwargs: Any,
 ) -> BaseAlgorithm:
-    """Return an untrained Stable-Baselines3 agent.
+    """Return an untrained agent: "ppo", or any that `settings_for` names. It is given `kwargs`.
 
-    Parameters
-    ----------
-    algorithm
-        ``"ppo"``, or any name that `settings_for` takes.
-    task
-        A `Task`, a Gymnasium id, or a function that makes an environment.
-    preset
-        With ``"default"``, an off-policy baseline has all of the RPI agent's improvements.
-        PPO has the paper's settings under either: CartPole's for discrete actions, and
-        InvertedPendulum's otherwise.
-    net_arch
-        The widths of the hidden layers.
-    **kwargs
-        Passed to the agent, such as ``seed`` or ``device``.
+    With the default preset, an off-policy baseline has all of the RPI agent's other settings. PPO
+    has the paper's under either: CartPole's for discrete actions, and InvertedPendulum's otherwise.
 
     Examples
     --------

@@ -6,6 +6,7 @@ import xarray as xr
 from gymnasium import spaces
 from stable_baselines3 import DQN
 
+from rpi_opt.deep.evaluation import in_reward_units
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.model import FiniteMDP
 
@@ -13,11 +14,7 @@ from rpi_opt.mdps.model import FiniteMDP
 def q_table(model: DQN, mdp: FiniteMDP) -> xr.DataArray:
     """Read out the critic of an agent trained on ``mdp.to_gymnasium()``, for `rpi_opt.certify`.
 
-    Returns
-    -------
-    xarray.DataArray
-        (S, A), like the ``q_values`` of `rpi_opt.solve`: costs for a cost model, NaN on
-        infeasible pairs, and 0 in terminal states.
+    The table is (S, A), in the labels and units of the ``q_values`` of `rpi_opt.solve`.
 
     Examples
     --------
@@ -43,7 +40,7 @@ def q_table(model: DQN, mdp: FiniteMDP) -> xr.DataArray:
     # States become one-hot rows, so all of them at once would make an S-by-S matrix.
     blocks = torch.arange(mdp.n_states, device=model.device).split(model.batch_size)
     with torch.no_grad():
-        table = torch.cat([model.q_net(block) for block in blocks]).cpu().numpy()
+        table = in_reward_units(model, torch.cat([model.q_net(block) for block in blocks]))
     pairs = mdp.pairs
     values = np.where(pairs.live, table[pairs.state, pairs.action].astype(float), 0.0)
-    return mdp.labels.over_pairs(mdp.signed(values), "q_values")
+    return mdp.labels.over_pairs(mdp.user_q_values(values), "q_values")

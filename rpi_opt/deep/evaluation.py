@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 import xarray as xr
-from stable_baselines3 import DQN, TD3
+from stable_baselines3 import DQN, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rpi_opt.arrays import check_count
+from rpi_opt.arrays import check_count, check_number
 from rpi_opt.deep.tasks import Copies, TaskLike, as_task
 from rpi_opt.errors import InputError
 
@@ -62,9 +62,16 @@ def as_history(scores: Mapping[int, Scores], *dims: str) -> xr.Dataset:
     return xr.Dataset(variables, coords={"step": list(scores)})
 
 
+def in_reward_units(model: BaseAlgorithm, values: torch.Tensor) -> np.ndarray:
+    """Return a critic's values, undoing any scaling of the rewards by ``VecNormalize``."""
+    normalizer, array = model.get_vec_normalize_env(), values.cpu().numpy()
+    return normalizer.unnormalize_reward(array) if normalizer else array
+
+
 def _roll_out_agent(model: Any, copies: Copies, discount: float | None) -> Scores:
+    normalizer = model.get_vec_normalize_env()
+
     def seen(observations: np.ndarray) -> np.ndarray:
-        normalizer = model.get_vec_normalize_env()
         return normalizer.normalize_obs(observations) if normalizer else observations
 
     def act(observations: np.ndarray) -> np.ndarray:
@@ -76,11 +83,13 @@ def _roll_out_agent(model: Any, copies: Copies, discount: float | None) -> Score
         tensor, _ = model.policy.obs_to_tensor(seen(observations))
         if isinstance(model, DQN):
             values = model.q_net(tensor).amax(dim=1)
-        elif isinstance(model, TD3):
-            values = model.critic(tensor, model.actor(tensor))[0]
-        else:
+        elif isinstance(model, TD3 | SAC):
+            values = model.critic(tensor, model.actor._predict(tensor, deterministic=True))[0]
+        elif hasattr(model.policy, "predict_values"):
             values = model.policy.predict_values(tensor)
-        return values.cpu().numpy()
+        else:
+            raise InputError(f"Evaluation reads DQN, DDPG, TD3, SAC, A2C and PPO, not {model}.")
+        return in_reward_units(model, values)
 
     return roll_out(copies, act, estimate, model.gamma if discount is None else discount)
 
@@ -97,16 +106,11 @@ def evaluate(
     Parameters
     ----------
     model
-        A DQN, DDPG, TD3 or PPO agent, ours or Stable-Baselines3's.
+        A DQN, DDPG, TD3, SAC, A2C or PPO agent, ours or Stable-Baselines3's.
     task
-        A `Task`, a Gymnasium id, or a function that makes an environment whose observations are
-        arrays or integers.
-    rollouts
-        The number of episodes.
-    discount
-        By default the agent's own.
-    seed
-        Fixes the episodes.
+        A `Task`, a Gymnasium id, or a function that makes an environment.
+    rollouts, discount, seed
+        The number of episodes, their discount (by default the agent's), and what fixes them.
 
     Returns
     -------
@@ -148,8 +152,7 @@ class EvaluationCallback(BaseCallback):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        if every < 1:
-            raise InputError(f"every must be 1 or more, not {every}.")
+        check_number(every, "every", 1)
         self.every, self.discount = every, discount
         self._copies = as_task(task).copies(rollout_seeds(seed, rollouts))
         self._scores: dict[int, Scores] = {}

@@ -1,4 +1,7 @@
-"""Critic losses: pure functions of estimates and targets, with no network or optimiser inside."""
+"""Critic losses: pure functions of estimates and targets, with no network or optimiser inside.
+
+A loss's `slope` is each term's derivative in the estimate, for trainers that do without autograd.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,35 +10,65 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rpi_opt.arrays import check_number, check_positive
 from rpi_opt.errors import InputError
+
+
+def _fixed(target: Tensor, q: Tensor) -> Tensor:
+    """Return the targets of the estimates `q`, with no gradient flowing into them."""
+    if q.shape != target.shape:
+        raise InputError(
+            f"q has shape {tuple(q.shape)} but target has {tuple(target.shape)}; "
+            "they must match, or each estimate would meet every target."
+        )
+    return target.detach()
+
+
+@dataclass(frozen=True)
+class ExpectileLoss:
+    """The default loss: squared errors, weighted `level` below the target and the rest above it.
+
+    Its minimiser is at or below the mean of the targets, whatever their distribution.
+
+    Examples
+    --------
+    >>> ExpectileLoss(0.25)(torch.tensor([3.0, 0.0]), torch.tensor([2.0, 2.0]))  # (0.75 + 1) / 2
+    tensor(0.8750)
+    """
+
+    level: float = 0.45
+
+    def __post_init__(self) -> None:
+        if not 0 < check_number(self.level, "level") <= 0.5:
+            raise InputError(f"level must be in (0, 0.5] to give a lower bound, not {self.level}.")
+
+    def __call__(self, q: Tensor, target: Tensor) -> Tensor:
+        error = q - _fixed(target, q)
+        return (torch.where(error > 0, 1 - self.level, self.level) * error.square()).mean()
+
+    def slope(self, q: Tensor, target: Tensor) -> Tensor:
+        above = 1 - self.level
+        return functional.leaky_relu_(q - target, self.level / above).mul_(2 * above)
 
 
 @dataclass(frozen=True)
 class RPILoss:
-    """The RPI critic loss, ``mean(-c q + lambda1 [q - target]+ + lambda2 [q_min - q]+)``.
+    """The paper's loss, ``mean(-c q + lambda1 [q - target]+ + lambda2 [q_min - q]+)``.
 
-    Above the floor this is quantile regression: the minimiser is the ``c / lambda1`` quantile of
-    the targets, not their mean. No gradient flows into the target.
+    Above the floor its minimiser is the ``c / lambda1`` quantile of the targets, which can lie on
+    either side of their mean.
 
     Parameters
     ----------
-    c
-        The reward for a higher estimate.
-    lambda1
-        The penalty on exceeding the target. It must be greater than `c`.
-    lambda2
-        The penalty on falling below `q_min`.
-    q_min
-        A known lower bound on every Q-value. By default there is none.
+    c, lambda1
+        The reward for a higher estimate, and the greater penalty on exceeding the target.
+    lambda2, q_min
+        The penalty on falling below a known lower bound on Q. By default there is no such bound.
     smoothing
-        Round the kinks into parabolas over this distance, as Huber's loss does.
-        At a kink, many samples that fit exactly outweigh a few that are far
-        off, so the critic can stay flat where rewards are sparse. The paper has none.
+        Round the kinks into parabolas over this distance, as Huber's loss does. The paper has none.
 
     Examples
     --------
-    Estimates and targets have the same shape, and the result is a scalar.
-
     >>> loss = RPILoss(c=1, lambda1=10, lambda2=2, q_min=1)
     >>> loss(torch.tensor([3.0, 0.0]), torch.tensor([2.0, 5.0]))  # (-3 + 10 + 2) / 2
     tensor(4.5000)
@@ -51,24 +84,16 @@ class RPILoss:
         for name, value in vars(self).items():
             if value is not None and not math.isfinite(value):
                 raise InputError(f"{name} must be finite, not {value}.")
-        if self.c <= 0:
-            raise InputError(f"c must be positive, not {self.c}: nothing would raise the estimate.")
-        if self.lambda1 <= self.c:
+        if self.lambda1 <= check_positive(self.c, "c"):
             raise InputError(
                 f"lambda1 ({self.lambda1}) must be greater than c ({self.c}), "
                 "or nothing stops the estimate from growing without bound."
             )
         for name in ("lambda2", "smoothing"):
-            if getattr(self, name) < 0:
-                raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}.")
+            check_number(getattr(self, name), name, 0)
 
     def __call__(self, q: Tensor, target: Tensor) -> Tensor:
-        if q.shape != target.shape:
-            raise InputError(
-                f"q has shape {tuple(q.shape)} but target has {tuple(target.shape)}; "
-                "they must match, or each estimate would meet every target."
-            )
-        target = target.detach()
+        target = _fixed(target, q)
         if self.smoothing:  # the same sum, regrouped as a weighted distance from the target
             weights = torch.where(q > target, self.lambda1 - self.c, self.c)
             terms = weights * self._distance(q, target) - self.c * target
@@ -82,7 +107,6 @@ class RPILoss:
         return functional.smooth_l1_loss(q, goal, reduction="none", beta=self.smoothing)
 
     def slope(self, q: Tensor, target: Tensor) -> Tensor:
-        """Return each term's derivative in `q`, for trainers that do without autograd."""
         if self.smoothing:
             pull = (q - target).div_(self.smoothing).clamp_(-1, 1)
             slope = functional.leaky_relu_(pull, self.c / (self.lambda1 - self.c))
@@ -104,7 +128,6 @@ class HuberLoss:
         return functional.smooth_l1_loss(q, target)
 
     def slope(self, q: Tensor, target: Tensor) -> Tensor:
-        """Return each term's derivative in `q`."""
         return (q - target).clamp_(-1, 1)
 
 
@@ -116,8 +139,7 @@ class SquaredLoss:
         return functional.mse_loss(q, target)
 
     def slope(self, q: Tensor, target: Tensor) -> Tensor:
-        """Return each term's derivative in `q`."""
         return (q - target).mul_(2)
 
 
-Loss = RPILoss | HuberLoss | SquaredLoss
+Loss = ExpectileLoss | RPILoss | HuberLoss | SquaredLoss

@@ -54,13 +54,27 @@ class _LazyMode(BasePolicy):
             super().set_training_mode(mode)
 
 
+class ScaledQNetwork(dqn.QNetwork):
+    """DQN's network, between two fixed scales."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.q_net = nn.Sequential(*_input_scale(self), *self.q_net, OutputScale(1))
+
+
+class ScaledActor(td3.Actor):
+    """TD3's actor, after a fixed scale."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.mu = nn.Sequential(*_input_scale(self), *self.mu)
+
+
 class MlpDQNPolicy(_LazyMode, dqn.DQNPolicy):
     """DQN's policy, between two fixed scales."""
 
     def make_q_net(self) -> dqn.QNetwork:
-        network = super().make_q_net()
-        network.q_net = nn.Sequential(*_input_scale(network), *network.q_net, OutputScale(1))
-        return network.to(self.device)
+        return ScaledQNetwork(**self._update_features_extractor(self.net_args)).to(self.device)
 
 
 class _ActionValue(nn.Module):
@@ -94,9 +108,8 @@ class MlpDDPGPolicy(_LazyMode, td3.TD3Policy):
         super().__init__(*args, **kwargs)
 
     def make_actor(self, features_extractor: Any = None) -> td3.Actor:
-        actor = super().make_actor(features_extractor)
-        actor.mu = nn.Sequential(*_input_scale(actor), *actor.mu)
-        return actor.to(self.device)
+        arguments = self._update_features_extractor(self.actor_kwargs, features_extractor)
+        return ScaledActor(**arguments).to(self.device)
 
     def make_critic(self, features_extractor: Any = None) -> ContinuousCritic:
         critic: Any = super().make_critic(features_extractor)

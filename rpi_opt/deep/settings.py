@@ -9,16 +9,20 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any
 
+from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.common.utils import LinearSchedule
 
 from rpi_opt.arrays import check_count, check_number
-from rpi_opt.deep.loss import HuberLoss, Loss, RPILoss, SquaredLoss
+from rpi_opt.deep.loss import ExpectileLoss, HuberLoss, Loss, RPILoss, SquaredLoss
 from rpi_opt.errors import InputError
 
 _CARTPOLE_LOSS = RPILoss(c=1, lambda1=10, lambda2=2, q_min=1)
 _PENDULUM_LOSS = RPILoss(c=2, lambda1=10, lambda2=2, q_min=1)
 
-RATES = ("learning_rate", "actor_learning_rate")  # the agents also take schedules for these
+
+def _falling(rate: float) -> Schedule:
+    """A learning rate that falls to a tenth over the run, so that the networks settle."""
+    return LinearSchedule(rate, rate / 10, 1.0)
 
 
 def _widths(net_arch: Any) -> tuple[int, ...]:
@@ -35,7 +39,7 @@ class Settings:
 
     loss: Loss
     net_arch: tuple[int, ...]
-    learning_rate: float
+    learning_rate: float | Schedule
     buffer_size: int
     batch_size: int
     tau: float
@@ -46,7 +50,6 @@ class Settings:
     n_steps: int = 1
     scale_inputs: bool = False  # standardise observations by their spread in the warm-up
     output_scale: float | None = None  # the critic's unit, in typical warm-up rewards
-    fit_loss: bool = False  # let the warm-up's rewards scale an RPILoss's smoothing, and floor it
 
     def __post_init__(self) -> None:
         _widths(self.net_arch)
@@ -55,15 +58,11 @@ class Settings:
         for name in ("gamma", "tau"):
             check_number(getattr(self, name), name, 0, 1)
         check_number(self.buffer_size, "buffer_size", 1)
-        for name in RATES:
+        for name in ("learning_rate", "actor_learning_rate"):
             if not callable(rate := getattr(self, name, 0)):
                 check_number(rate, name, 0)
         if self.output_scale is not None and not 0 < self.output_scale < math.inf:
             raise InputError(f"output_scale must be positive or None, not {self.output_scale}.")
-        if self.fit_loss and not (isinstance(self.loss, RPILoss) and self.loss.q_min is None):
-            raise InputError(f"fit_loss needs an RPILoss with no q_min, not {self.loss}.")
-        if self.fit_loss and self.gamma >= 1:
-            raise InputError(f"With gamma={self.gamma} there is no floor. Pass fit_loss=False.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +71,7 @@ class DQNSettings(Settings):
 
     loss: Loss = _CARTPOLE_LOSS
     net_arch: tuple[int, ...] = (256, 256)
-    learning_rate: float = 2.3e-3
+    learning_rate: float | Schedule = 2.3e-3
     buffer_size: int = 100_000
     batch_size: int = 64
     tau: float = 1.0
@@ -82,7 +81,8 @@ class DQNSettings(Settings):
     exploration_fraction: float = 0.16
     exploration_final_eps: float = 0.04
     persistence: float = 0.0  # the chance that an exploring step repeats the last action
-    max_grad_norm: float = 10.0
+    max_grad_norm: float | None = 10.0
+    cut_returns: bool | None = False  # before an action that is not greedy; None: if states recur
     double: bool = False  # the online network picks the next action, as in Double DQN
 
     def __post_init__(self) -> None:
@@ -90,6 +90,8 @@ class DQNSettings(Settings):
         if not 0 <= self.persistence < 1:
             raise InputError(f"persistence must be in [0, 1), not {self.persistence}.")
         check_number(self.target_update_interval, "target_update_interval", 1)
+        if self.max_grad_norm is not None:
+            check_number(self.max_grad_norm, "max_grad_norm", 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,13 +100,13 @@ class DDPGSettings(Settings):
 
     loss: Loss = _PENDULUM_LOSS
     net_arch: tuple[int, ...] = (400, 300)
-    learning_rate: float = 1e-3
+    learning_rate: float | Schedule = 1e-3
     buffer_size: int = 1_000_000
     batch_size: int = 256
     tau: float = 0.005
     train_freq: int = 1
     gradient_steps: int = 1
-    actor_learning_rate: float = 1e-4
+    actor_learning_rate: float | Schedule = 1e-4
     weight_decay: float = 1e-2
     exploration_noise: float = 0.1  # as a share of the largest action
     late_action: bool = True  # the action, in environment units, enters the critic's second layer
@@ -121,44 +123,40 @@ class DDPGSettings(Settings):
             raise InputError("late_action needs a hidden layer, but net_arch is empty.")
 
 
-def _paper(family: str, net_arch: Sequence[int] | None) -> Settings:
-    return DQNSettings() if family == "dqn" else DDPGSettings()
-
-
-def _default(family: str, net_arch: Sequence[int] | None) -> Settings:
+def _default(family: type, net_arch: Sequence[int] | None) -> Settings:
     layers = (64, 64) if net_arch is None else _widths(net_arch)
     width = max([1, *layers])
     shared: dict[str, Any] = {
         "net_arch": layers,
         # Adam moves every weight by about the rate, so a step moves a wide critic further.
-        "learning_rate": 0.024 / math.sqrt(width),
-        "fit_loss": True,
+        "learning_rate": _falling(0.024 / math.sqrt(width)),
         "scale_inputs": True,
     }
-    if family == "ddpg":
+    if family is DDPGSettings:
         return DDPGSettings(
-            loss=RPILoss(c=2.75, smoothing=10),
+            loss=ExpectileLoss(0.35),  # lower than DQN's, as the actor seeks out overestimates
             output_scale=5,
             n_steps=5,
-            actor_learning_rate=1e-3,
+            actor_learning_rate=_falling(1e-3),
             weight_decay=0.0,
+            policy_delay=2,
+            tau=0.01,
+            batch_size=128,
             **shared,
         )
-    # From 0 at width 8 to 1 at width 64. A narrow network needs more pessimism to guard against
-    # its errors, and a larger unit, as it has few terms to add up.
-    wide = min(max(math.log2(width / 8) / 3, 0), 1)
     return DQNSettings(
-        loss=RPILoss(c=2.5 + 1.25 * wide, smoothing=10),
-        output_scale=15 - 10 * wide,
+        loss=ExpectileLoss(),
+        # From 15 at width 8 to 5 at width 64: a narrow network has few terms to add up.
+        output_scale=15 - 10 * min(max(math.log2(width / 8) / 3, 0), 1),
         n_steps=10,
+        cut_returns=None,
+        max_grad_norm=None,  # clipping would hide the rare large losses
         exploration_fraction=0.1,
         exploration_final_eps=0.02,
         persistence=0.65,
         **shared,
     )
 
-
-_PRESETS = {"default": _default, "paper": _paper}
 
 _TD3 = {
     "loss": SquaredLoss(),
@@ -172,60 +170,29 @@ _TD3 = {
 }
 
 # A baseline is its family's RPI agent with these changes and no others, so it shares every gain.
-ALGORITHMS: dict[str, tuple[str, dict[str, Any]]] = {
-    "rpi-dqn": ("dqn", {}),
-    "dqn": ("dqn", {"loss": HuberLoss()}),
-    "double-dqn": ("dqn", {"loss": HuberLoss(), "double": True}),
-    "rpi-ddpg": ("ddpg", {}),
-    "ddpg": ("ddpg", {"loss": SquaredLoss()}),
-    "td3": ("ddpg", _TD3),
-}
-
-PPO_DISCRETE: dict[str, Any] = {
-    "n_envs": 8,
-    "n_steps": 32,
-    "batch_size": 256,
-    "n_epochs": 20,
-    "gae_lambda": 0.8,
-    "learning_rate": LinearSchedule(1e-3, 0.0, 1.0),
-    "clip_range": LinearSchedule(0.2, 0.0, 1.0),
-}
-PPO_CONTINUOUS: dict[str, Any] = {
-    "n_envs": 1,
-    "n_steps": 32,
-    "batch_size": 64,
-    "n_epochs": 5,
-    "gamma": 0.999,
-    "gae_lambda": 0.9,
-    "learning_rate": 2.22425e-4,
-    "clip_range": 0.4,
-    "ent_coef": 1.37976e-7,
-    "vf_coef": 0.19816,
-    "max_grad_norm": 0.3,
+ALGORITHMS: dict[str, tuple[type, dict[str, Any]]] = {
+    "rpi-dqn": (DQNSettings, {}),
+    "dqn": (DQNSettings, {"loss": HuberLoss()}),
+    "double-dqn": (DQNSettings, {"loss": HuberLoss(), "double": True}),
+    "rpi-ddpg": (DDPGSettings, {}),
+    "ddpg": (DDPGSettings, {"loss": SquaredLoss()}),
+    "td3": (DDPGSettings, _TD3),
 }
 
 
 def check_names(algorithm: str, preset: str, others: Sequence[str] = ()) -> None:
     """Refuse an unknown preset, or an algorithm that is neither off-policy nor among `others`."""
-    for kind, name, known in (
-        ("algorithm", algorithm, [*ALGORITHMS, *others]),
-        ("preset", preset, [*_PRESETS]),
-    ):
-        if name not in known:
-            raise InputError(f"Unknown {kind} {name!r}. Choose from {', '.join(known)}.")
+    if algorithm not in (known := [*ALGORITHMS, *others]):
+        raise InputError(f"Unknown algorithm {algorithm!r}. Choose from {', '.join(known)}.")
+    if preset not in ("default", "paper"):
+        raise InputError(f"Unknown preset {preset!r}. Choose from default, paper.")
 
 
 def settings_for(algorithm: str, preset: str = "default", **changes: Any) -> Settings:
-    """Return an algorithm's settings.
+    """Return an algorithm's settings, with `changes` to fields of `DQNSettings` or `DDPGSettings`.
 
-    Parameters
-    ----------
-    algorithm
-        ``"rpi-dqn"``, ``"dqn"``, ``"double-dqn"``, ``"rpi-ddpg"``, ``"ddpg"`` or ``"td3"``.
-    preset
-        ``"default"``, or ``"paper"`` for the published settings.
-    **changes
-        Fields of `DQNSettings` or `DDPGSettings` to replace.
+    The algorithm is "rpi-dqn", "dqn", "double-dqn", "rpi-ddpg", "ddpg" or "td3", and the preset is
+    "default", or "paper" for the published settings.
 
     Examples
     --------
@@ -234,10 +201,7 @@ def settings_for(algorithm: str, preset: str = "default", **changes: Any) -> Set
     """
     check_names(algorithm, preset)
     family, differences = ALGORITHMS[algorithm]
-    base = _PRESETS[preset](family, changes.get("net_arch"))
+    base = family() if preset == "paper" else _default(family, changes.get("net_arch"))
     if unknown := changes.keys() - {field.name for field in fields(base)}:
         raise InputError(f"{algorithm} has no setting {', '.join(sorted(unknown))}.")
-    changes = differences | changes
-    if "loss" in changes:  # a loss that is given is used as it is
-        changes.setdefault("fit_loss", False)
-    return replace(base, **changes)
+    return replace(base, **differences | changes)

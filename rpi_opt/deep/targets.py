@@ -5,17 +5,23 @@ Actions, or an action's components, lie along axis 1 of every tensor.
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rpi_opt.deep.loss import ExpectileLoss, SquaredLoss
 from rpi_opt.errors import InputError
 
 # Data that spread less than this in the warm-up are taken as constant, and left unscaled.
 NEGLIGIBLE_SPREAD = 1e-6
 # After a shorter warm-up the scales wait for this many steps: fewer say little about the spread.
 FEWEST_SAMPLES = 100
+# States recur if at most this share of the warm-up's observations are new.
+MOST_NEW = 0.9
+# Returns are cut afresh once this many samples were drawn for each step held: a small added cost.
+DRAWS_PER_CUT = 4
 
 
 def greedy_target(
@@ -49,8 +55,9 @@ def input_scaling(observations: np.ndarray) -> tuple[Tensor, Tensor]:
     """Return the gain and offset that standardise observations sampled along axis 0."""
     _check_finite(observations, "observations")
     mean, spread = observations.mean(0, dtype=float), observations.std(0, dtype=float)
-    gain = 1 / np.where(spread > NEGLIGIBLE_SPREAD, spread, 1.0)
-    return torch.tensor(gain).float(), torch.tensor(-mean * gain).float()
+    flags = np.isin(observations, (0, 1)).all(0)  # left alone: a rare one would get a huge gain
+    gain = 1 / np.where((spread > NEGLIGIBLE_SPREAD) & ~flags, spread, 1.0)
+    return torch.tensor(gain).float(), torch.tensor(-mean * gain * ~flags).float()
 
 
 def reward_unit(rewards: np.ndarray) -> Tensor:
@@ -60,10 +67,11 @@ def reward_unit(rewards: np.ndarray) -> Tensor:
     return torch.tensor(np.where(size > NEGLIGIBLE_SPREAD, size, 1.0)).float()
 
 
-def floor(rewards: np.ndarray, discount: float) -> Tensor:
-    """Return the value of earning the mean of `rewards` for ever, or 0 if that is lower.
+def loss_unit(loss: object, unit: Any) -> Any:
+    """Return what to divide a loss by, lest very large or small rewards overflow or stall Adam."""
+    return unit**2 if isinstance(loss, ExpectileLoss | SquaredLoss) else 1.0
 
-    Without a floor, a low quantile of bootstrapped targets can fall without limit. This is the
-    start of model-based RPI, with the mean reward for the least, which noise makes useless.
-    """
-    return torch.tensor(np.minimum(rewards.mean(0, dtype=float), 0) / (1 - discount)).float()
+
+def states_recur(observations: np.ndarray) -> bool:
+    """Whether a warm-up, sampled along axis 0, came back to the same states, as in a finite MDP."""
+    return len({row.tobytes() for row in observations}) <= MOST_NEW * len(observations)

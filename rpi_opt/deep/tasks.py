@@ -7,27 +7,23 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers import TransformReward
 
 from rpi_opt.errors import InputError
 
 CARTPOLE = "CartPole-v1"
 INVERTED_PENDULUM = "InvertedPendulum-v5"
 
-Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Step = tuple[np.ndarray, ...]
 
 
 @dataclass(frozen=True)
 class Task:
-    """A Gymnasium environment, with optional reward noise and changed physics.
+    """An environment: a Gymnasium id, or a function that returns a new one.
 
-    Parameters
-    ----------
-    env
-        A Gymnasium id, or a function that returns a new environment.
-    reward_noise
-        Standard deviation of Gaussian noise on the rewards in training. Evaluation has none.
-    gravity, cart_mass, pole_mass
-        Factors on the physics of ``CartPole-v1`` or ``InvertedPendulum-v5``.
+    `reward_noise` is the standard deviation of Gaussian noise on the rewards in training.
+    `gravity`, `cart_mass` and `pole_mass` are factors on the physics of ``CartPole-v1`` or
+    ``InvertedPendulum-v5``. In the second, a mass changes and its inertia does not.
 
     Examples
     --------
@@ -52,8 +48,12 @@ class Task:
             factor = getattr(self, name)
             if not 0 < factor < math.inf:
                 raise InputError(f"{name} must be a positive factor, not {factor}.")
-            if factor != 1 and self.env not in _FAST_COPIES:
+            if factor != 1 and self._copier is Copies:
                 raise InputError(f"{name} can be changed only in {' and '.join(_FAST_COPIES)}.")
+
+    @property
+    def _copier(self) -> type["Copies"]:
+        return _FAST_COPIES.get(self.env, Copies) if isinstance(self.env, str) else Copies
 
     def make(self, noisy: bool = True) -> gym.Env:
         """Return one environment; ``noisy=False`` leaves the reward noise out."""
@@ -61,13 +61,14 @@ class Task:
             env = gym.make(self.env) if isinstance(self.env, str) else self.env()
         except gym.error.UnregisteredEnv as error:
             raise InputError(f"Gymnasium has no environment {self.env!r}: {error}") from error
-        if self.env in _FAST_COPIES:
-            _FAST_COPIES[self.env].perturb(env.unwrapped, self)
-        return _NoisyReward(env, self.reward_noise) if noisy and self.reward_noise else env
+        self._copier.perturb(env.unwrapped, self)
+        if not (noisy and (noise := self.reward_noise)):
+            return env
+        return TransformReward(env, lambda reward: float(reward) + env.np_random.normal(0, noise))
 
     def copies(self, seeds: Sequence[int]) -> "Copies":
         """Return one noise-free copy of the environment for each seed."""
-        return _FAST_COPIES.get(self.env, Copies)(self, seeds)
+        return self._copier(self, seeds)
 
 
 TaskLike = Task | str | Callable[[], gym.Env]
@@ -76,15 +77,6 @@ TaskLike = Task | str | Callable[[], gym.Env]
 def as_task(task: TaskLike) -> Task:
     """Let an id or a function stand for the plain task."""
     return task if isinstance(task, Task) else Task(task)
-
-
-class _NoisyReward(gym.RewardWrapper):
-    def __init__(self, env: gym.Env, deviation: float) -> None:
-        super().__init__(env)
-        self.deviation = deviation
-
-    def reward(self, reward: Any) -> float:
-        return float(reward) + self.np_random.normal(scale=self.deviation)
 
 
 class Copies:
@@ -96,6 +88,7 @@ class Copies:
 
     def __init__(self, task: Task, seeds: Sequence[int]) -> None:
         self.env: Any = task.make(noisy=False)
+        self._unused_seeds = dict(enumerate(map(int, seeds)))
         self.streams = [np.random.default_rng(seed) for seed in seeds]
         self._build(task)
 
@@ -118,8 +111,7 @@ class Copies:
 
     def reset(self, index: int) -> np.ndarray:
         """Start a new episode in one copy, and return its observation."""
-        self._envs[index].np_random = self.streams[index]
-        return self._envs[index].reset()[0]
+        return self._envs[index].reset(seed=self._unused_seeds.pop(index, None))[0]
 
     def reset_all(self) -> np.ndarray:
         """Start a new episode in every copy, and return the observations."""
@@ -132,10 +124,7 @@ class Copies:
         """
         for index in range(len(self)) if active is None else np.flatnonzero(active):
             self._latest[index] = self._envs[index].step(actions[index])[:4]
-        observations, rewards, terminated, truncated = map(
-            np.array, zip(*self._latest, strict=True)
-        )
-        return observations, rewards, terminated, truncated
+        return tuple(map(np.array, zip(*self._latest, strict=True)))
 
 
 class _CartPoles(Copies):
@@ -210,7 +199,7 @@ class _InvertedPendulums(Copies):
         return observations, upright.astype(float), ~upright, self._steps >= self._limit
 
 
-_FAST_COPIES: dict[Any, type[Copies]] = {
+_FAST_COPIES: dict[str, type[Copies]] = {
     CARTPOLE: _CartPoles,
     INVERTED_PENDULUM: _InvertedPendulums,
 }

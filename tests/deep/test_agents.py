@@ -11,7 +11,7 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rpi_opt.deep import RPIDDPG, RPIDQN, DoubleDQN, RPILoss, evaluate, make_agent, settings_for
-from rpi_opt.deep.targets import greedy_target
+from rpi_opt.deep.targets import greedy_target, input_scaling
 from rpi_opt.errors import InputError
 
 SHORT = {"learning_starts": 100, "train_freq": 60, "gradient_steps": 4, "net_arch": (8, 8)}
@@ -33,7 +33,7 @@ def test_save_and_load_keep_weights_scales_and_settings(agent, env, preset, tmp_
     model.policy.save(tmp_path / "policy")
     loaded = agent.load(tmp_path / "agent", env=gym.make(env), device="cpu")
     for name in vars(settings_for(agent.algorithm)).keys() - {"net_arch"}:
-        assert getattr(loaded, name) == getattr(model, name), name
+        assert repr(getattr(loaded, name)) == repr(getattr(model, name)), name
     assert torch.equal(weights(loaded), weights(model))
     seen = model.replay_buffer.observations[:50, 0]
     policy = type(model.policy).load(tmp_path / "policy", device="cpu")
@@ -104,15 +104,79 @@ def test_double_dqn_lets_one_network_choose_and_the_other_value():
     assert greedy_target(reward, discount, values, chooser).item() == 3
 
 
-def test_the_warm_up_fits_the_default_loss_but_not_a_given_one():
-    def trained(**options):
-        env = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: -3 * reward)
-        return RPIDQN("MlpPolicy", env, gamma=0.9, seed=0, **SHORT, **options).learn(120)
+@pytest.mark.parametrize(
+    ("agent", "env", "n_envs", "steps", "updates"),
+    [
+        (RPIDQN, "CartPole-v1", 1, 256, 128),
+        (RPIDQN, "CartPole-v1", 8, 256, 128),
+        (RPIDQN, "CartPole-v1", 3, 255, 128),
+        (RPIDDPG, "Pendulum-v1", 4, 4, 4),
+    ],
+)
+def test_more_environments_keep_the_updates_for_each_step(
+    agent, env, n_envs, steps, updates, tmp_path
+):
+    envs, options = make_vec_env(env, n_envs), {"net_arch": (4, 4), "buffer_size": 99}
+    agent("MlpPolicy", make_vec_env(env, 2), **options).save(tmp_path / "two")
+    for model in agent("MlpPolicy", envs, **options), agent.load(tmp_path / "two", envs):
+        assert (model.train_freq.frequency * n_envs, model.gradient_steps) == (steps, updates)
+    assert agent("MlpPolicy", envs, gradient_steps=3, **options).gradient_steps == 3
+    assert agent.load(tmp_path / "two", envs, gradient_steps=3).gradient_steps == 3
 
-    fitted = trained().loss
-    assert fitted.q_min == pytest.approx(-30)
-    assert fitted.smoothing == 3 * settings_for("rpi-dqn", net_arch=(8, 8)).loss.smoothing
-    assert trained(loss=RPILoss()).loss == RPILoss()
+
+@pytest.mark.parametrize(("env", "cut"), [("FrozenLake-v1", True), ("CartPole-v1", False)])
+def test_returns_are_cut_where_states_recur(env, cut):
+    model = RPIDQN("MlpPolicy", env, seed=0, **SHORT | {"gradient_steps": 8}).learn(120)
+    assert model.cut_returns is cut
+    assert model.replay_buffer.timeouts.any() == cut
+
+
+@pytest.mark.parametrize("unit", [2.0**-19, 2.0**40])
+def test_the_rewards_unit_does_not_change_the_run(unit):
+    def trained(unit):
+        env = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: unit * reward)
+        model = RPIDQN("MlpPolicy", env, seed=0, **SHORT).learn(120)
+        return torch.nn.utils.parameters_to_vector(model.q_net.parameters())
+
+    torch.testing.assert_close(trained(unit), trained(1))
+
+
+def test_flags_among_the_observations_are_not_scaled():
+    gain, offset = input_scaling(np.array([[0, 2], [0, 6], [0, 2], [1, 6]]))
+    assert (gain.tolist(), offset.tolist()) == ([1, 0.5], [0, -2])
+
+
+@pytest.mark.parametrize(("agent", "env"), [(RPIDQN, "CartPole-v1"), (RPIDDPG, "Pendulum-v1")])
+@pytest.mark.parametrize("preset", ["paper", "default"])
+def test_weights_from_elsewhere_keep_their_scales(agent, env, preset):
+    trained = agent("MlpPolicy", env, preset=preset, seed=0, **SHORT).learn(120)
+    model = agent("MlpPolicy", env, seed=1, **SHORT)
+    model.set_parameters(trained.get_parameters())
+    assert all(map(torch.equal, model.learn(120).policy.buffers(), trained.policy.buffers()))
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "part"), [(RPIDQN, "CartPole-v1", "q_net"), (RPIDDPG, "Pendulum-v1", "actor")]
+)
+def test_a_network_loads_alone_and_an_agent_with_its_policy_kwargs(agent, env, part, tmp_path):
+    given = {"activation_fn": torch.nn.Tanh}
+    model = agent("MlpPolicy", env, policy_kwargs=given, device="cpu", **SHORT).learn(120)
+    network, seen = getattr(model, part), torch.randn(5, *model.observation_space.shape)
+    network.save(tmp_path / "part")
+    assert torch.equal(type(network).load(tmp_path / "part", "cpu")(seen), network(seen))
+
+    model.save(tmp_path / "agent")
+    loaded = agent.load(tmp_path / "agent", device="cpu", policy_kwargs=given)
+    assert torch.equal(weights(loaded), weights(model))
+    with pytest.raises(InputError, match="differ from the stored"):
+        agent.load(tmp_path / "agent", policy_kwargs={"activation_fn": torch.nn.ReLU})
+
+
+def test_actions_that_do_not_start_at_zero_are_refused():
+    shifted = gym.spaces.Discrete(2, start=-1)
+    env = gym.wrappers.TransformAction(gym.make("CartPole-v1"), lambda move: move + 1, shifted)
+    with pytest.raises(InputError, match="start at 0"):
+        RPIDQN("MlpPolicy", env)
 
 
 @pytest.mark.parametrize("persistence", [0, 0.6])
@@ -126,13 +190,13 @@ def test_policy_kwargs_and_net_arch_are_the_same_thing():
     one = RPIDQN("MlpPolicy", "CartPole-v1", seed=0, policy_kwargs={"net_arch": [16]})
     two = RPIDQN("MlpPolicy", "CartPole-v1", seed=0, net_arch=(16,))
     assert torch.equal(weights(one), weights(two))
-    assert one.learning_rate == two.learning_rate
+    assert one.learning_rate(1) == two.learning_rate(1) == 0.006
 
 
 def test_the_critics_widths_set_the_rate_when_the_actor_has_others():
     split = {"net_arch": {"pi": [4], "qf": [16, 16]}}
     model = RPIDDPG("MlpPolicy", "Pendulum-v1", policy_kwargs=split)
-    assert model.learning_rate == settings_for("rpi-ddpg", net_arch=(16, 16)).learning_rate
+    assert model.learning_rate(1) == settings_for("rpi-ddpg", net_arch=(16, 16)).learning_rate(1)
     assert next(model.actor.parameters()).shape == (4, 3)
 
 
@@ -178,6 +242,10 @@ def test_agents_saved_by_the_first_release_load_and_learn(agent, env, earned, es
     model = agent.load(path, gym.make(env), device="cpu")
     scores = evaluate(model, env, rollouts=2)
     assert (scores["return"], scores["estimate"]) == pytest.approx((earned, estimate), rel=1e-4)
+    assert isinstance(model.loss, RPILoss)
+    assert not vars(model).get("cut_returns")
+    several = agent.load(path, make_vec_env(env, 2))
+    assert (several.train_freq, several.gradient_steps) == (model.train_freq, model.gradient_steps)
     before = weights(model)
     assert not torch.equal(weights(model.learn(110)), before)
 
@@ -188,7 +256,8 @@ def test_rpi_ddpg_finds_the_best_action():
         action_space = gym.spaces.Box(0, 4, (1,))
 
         def reset(self, *, seed=None, options=None):
-            super().reset(seed=seed)
+            # With the agent's own seed, the marks would be the warm-up's random actions.
+            super().reset(seed=None if seed is None else seed + 1)
             self.mark = self.np_random.uniform(-1, 1, 1).astype(np.float32)
             return self.mark, {}
 
@@ -217,7 +286,7 @@ def test_unknown_names_are_refused_for_ppo_too():
 @pytest.mark.parametrize("baseline", ["dqn", "ddpg"])
 def test_fair_baselines_differ_only_in_the_loss(baseline):
     ours, theirs = vars(settings_for(f"rpi-{baseline}")), vars(settings_for(baseline))
-    assert {name for name in ours if ours[name] != theirs[name]} == {"loss", "fit_loss"}
+    assert {name for name in ours if repr(ours[name]) != repr(theirs[name])} == {"loss"}
 
 
 @pytest.mark.parametrize(
@@ -233,9 +302,8 @@ def test_fair_baselines_differ_only_in_the_loss(baseline):
         ({"learning_rate": -1}, "learning_rate"),
         ({"gamma": 99}, "gamma must be a number from 0 to 1"),
         ({"algorithm": "td3", "policy_delay": 0}, "policy_delay"),
-        ({"gamma": 1}, "fit_loss=False"),
+        ({"max_grad_norm": -1}, "max_grad_norm"),
         ({"persistence": 1}, "persistence"),
-        ({"preset": "paper", "fit_loss": True}, "no q_min"),
         ({"algorithm": "ddpg", "net_arch": ()}, "needs a hidden layer"),
     ],
 )

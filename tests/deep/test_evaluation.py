@@ -2,6 +2,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from stable_baselines3 import SAC
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 import rpi_opt as ro
 from rpi_opt.deep import RPIDQN, EvaluationCallback, Task, evaluate, make_agent, q_table
@@ -9,9 +12,10 @@ from rpi_opt.deep.evaluation import rollout_seeds
 from rpi_opt.errors import InputError
 
 
-def agent_with_table(mdp, table):
+def agent_with_table(mdp, table, env=None):
     """With no hidden layer, the weights on one-hot states are a Q table."""
-    model = RPIDQN("MlpPolicy", mdp.to_gymnasium(), gamma=mdp.discount, net_arch=(), batch_size=2)
+    env = env or mdp.to_gymnasium()
+    model = RPIDQN("MlpPolicy", env, gamma=mdp.discount, net_arch=(), batch_size=2)
     weights, bias = model.q_net.parameters()
     weights.data.copy_(torch.tensor(table).T)
     bias.data.zero_()
@@ -43,6 +47,23 @@ def test_scores_of_an_endless_task_with_a_known_critic():
     assert scores["estimate"] == 3
     assert scores["return"] == pytest.approx(4 - 2 * scores["above"], rel=1e-5)
     assert scores["looseness"] == pytest.approx(scores["return"] - 3)
+
+
+def test_estimates_are_in_the_rewards_own_units_under_normalisation():
+    mdp = ro.FiniteMDP(np.ones((1, 1, 1)), [[3]], 0.5)
+    env = VecNormalize(make_vec_env(mdp.to_gymnasium), norm_obs=False)
+    env.ret_rms.var = np.float64(16)
+    model = agent_with_table(mdp, [[1.5]], env)
+    assert evaluate(model, mdp.to_gymnasium)["estimate"] == pytest.approx(6)
+    assert q_table(model, mdp).item() == pytest.approx(6)
+
+
+def test_sacs_estimate_is_of_its_mean_action():
+    model = SAC("MlpPolicy", "Pendulum-v1", buffer_size=1, seed=0, device="cpu")
+    seen, _ = gym.make("Pendulum-v1").reset(seed=rollout_seeds(0, 1)[0])
+    action = model.predict(seen, deterministic=True)[0] / 2
+    value = model.critic(torch.tensor(seen[None]), torch.tensor(action[None]))[0].item()
+    assert evaluate(model, "Pendulum-v1", 1, 0.5)["estimate"] == pytest.approx(value, rel=1e-4)
 
 
 def test_the_callback_keeps_its_schedule_across_calls_and_leaves_training_alone():
@@ -80,7 +101,7 @@ def test_q_table_refuses_another_model():
 
 def test_a_trained_critic_finds_the_optimal_policy_of_a_small_model():
     mdp = ro.mdps.machine_replacement()
-    model = RPIDQN("MlpPolicy", mdp.to_gymnasium(20), gamma=mdp.discount, n_steps=1, seed=0)
+    model = RPIDQN("MlpPolicy", mdp.to_gymnasium(20), gamma=mdp.discount, seed=0)
     table, exact = q_table(model.learn(4000), mdp), ro.solve(mdp)
     assert mdp.greedy(table).equals(exact.policy)
     certificate = ro.certify(mdp, table)

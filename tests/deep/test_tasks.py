@@ -1,3 +1,6 @@
+import random
+from dataclasses import dataclass
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -70,6 +73,24 @@ def test_perturbed_pendulum_changes_masses_and_keeps_inertia():
     np.testing.assert_array_equal(model.body_inertia, plain.body_inertia)
     assert model.body_subtreemass[0] == pytest.approx(model.body_mass.sum())
     assert model.opt.gravity[2] == -19.62
+
+
+def test_an_unhashable_factory_of_environments_with_their_own_generator_is_repeatable():
+    class Dice(gym.Env):
+        def reset(self, *, seed=None, options=None):
+            if seed is not None or not hasattr(self, "dice"):
+                self.dice = random.Random(seed)
+            return self.dice.random(), {}
+
+    @dataclass
+    class Factory:
+        def __call__(self):
+            return Dice()
+
+    first, again = (Task(Factory()).copies([1, 2]) for _ in range(2))
+    starts = [first.reset_all(), first.reset_all()]
+    np.testing.assert_array_equal([again.reset_all(), again.reset_all()], starts)
+    assert len(np.unique(starts)) == 4
 
 
 def test_reward_noise_is_seeded_and_has_the_stated_spread():

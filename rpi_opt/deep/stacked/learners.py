@@ -1,8 +1,9 @@
-"""The DQN and DDPG updates on stacks. Each mirrors the `train` method of its agent."""
+"""The DQN and DDPG updates on stacks. Each mirrors the `train` method of its agent.
 
-from abc import ABC, abstractmethod
-from dataclasses import replace
-from typing import Any
+A learner's `act` and `estimate` give greedy actions and their values. `explore` gives the actions
+after `step` of `steps`, as the environments and as the replay take them. Arrays have one row for
+each environment, seed after seed.
+"""
 
 import numpy as np
 import torch
@@ -16,21 +17,14 @@ from rpi_opt.deep.stacked.networks import Adam, Networks
 from rpi_opt.deep.stacked.replay import Batch, Streams, draws
 
 
-class Learner(ABC):
-    """What the trainer needs of an algorithm.
-
-    Arrays of observations and actions have one row per environment, seed after seed.
-    """
-
-    n_actions: int
+class _Scales:
+    """Each seed's scales for its inputs and its critic's output."""
 
     def __init__(self, streams: Streams, settings: Settings) -> None:
         self.settings, self.n_seeds = settings, len(streams)
         self._scaling: tuple[Tensor, Tensor] | None = None
         self._unit: Tensor | None = None
-        self._loss: Any = settings.loss
-        self._origin: tuple[Tensor, Tensor] | None = None
-        self._per_sample = torch.tensor(1 / settings.batch_size)
+        self._per_sample = self._per_loss = torch.tensor(1 / settings.batch_size)
 
     def calibrate(self, observations: np.ndarray, rewards: np.ndarray) -> None:
         """Fix each seed's scales from its warm-up: (steps, seeds, inputs) and (steps, seeds)."""
@@ -41,16 +35,11 @@ class Learner(ABC):
         if self.settings.output_scale is not None:
             self._unit = self.settings.output_scale * reward
             self._per_sample = self._unit / self.settings.batch_size
-        if self.settings.fit_loss:
-            self._loss = replace(self._loss, q_min=0.0)
-            self._origin = targets.floor(rewards, self.settings.gamma)[:, None, None], reward
+            self._per_loss = self._per_sample / targets.loss_unit(self.settings.loss, self._unit)
 
     def _slope(self, q_values: Tensor, target: Tensor) -> Tensor:
         """The derivative of the batch's loss in the critic's raw outputs."""
-        if self._origin is not None:  # one loss serves all seeds, in each one's own measure
-            floor, reward = self._origin
-            q_values, target = (q_values - floor).div_(reward), (target - floor).div_(reward)
-        return self._loss.slope(q_values, target).mul_(self._per_sample)
+        return self.settings.loss.slope(q_values, target).mul_(self._per_loss)
 
     def _scaled(self, observations: Tensor) -> Tensor:
         if self._scaling is None:
@@ -65,26 +54,8 @@ class Learner(ABC):
     def _in_units(self, outputs: Tensor) -> Tensor:
         return outputs if self._unit is None else outputs.mul_(self._unit)
 
-    @abstractmethod
-    def act(self, observations: np.ndarray) -> np.ndarray:
-        """Return the greedy actions."""
 
-    @abstractmethod
-    def estimate(self, observations: np.ndarray) -> np.ndarray:
-        """Return the critic's values of the greedy actions."""
-
-    @abstractmethod
-    def explore(
-        self, observations: np.ndarray, step: int, steps: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the actions after `step` of `steps`, as the environments and replay take them."""
-
-    @abstractmethod
-    def update(self, batch: Batch) -> None:
-        """Take one gradient step."""
-
-
-class DQNLearner(Learner):
+class DQNLearner(_Scales):
     """DQN, Double DQN and RPIDQN."""
 
     settings: DQNSettings
@@ -96,10 +67,9 @@ class DQNLearner(Learner):
         self.n_actions = int(space.n)
         self.q_net = Networks(streams, [n_inputs, *settings.net_arch, self.n_actions])
         self.q_net_target = self.q_net.clone()
-        self._adam = Adam(self.q_net, settings.learning_rate, max_norm=settings.max_grad_norm)
-        self._epsilon = LinearSchedule(
-            1.0, settings.exploration_final_eps, settings.exploration_fraction
-        )
+        self.adams = [Adam(self.q_net, settings.learning_rate, max_norm=settings.max_grad_norm)]
+        final, fraction = settings.exploration_final_eps, settings.exploration_fraction
+        self._epsilon = LinearSchedule(1.0, final, fraction)
         self._uniform = draws(streams, np.random.Generator.random, 2)
         self._last = np.zeros(len(streams), np.int64)
         self._one_hot = np.eye(self.n_actions, dtype=np.float32)
@@ -128,17 +98,14 @@ class DQNLearner(Learner):
 
     def update(self, batch: Batch) -> None:
         following = self._scaled(batch.next_observations)
-        target = targets.greedy_target(
-            batch.rewards,
-            batch.discounts,
-            self._in_units(self.q_net_target(following)),
-            self.q_net(following) if self.settings.double else None,
-        )
+        next_q = self._in_units(self.q_net_target(following))
+        chooser = self.q_net(following) if self.settings.double else None
+        target = targets.greedy_target(batch.rewards, batch.discounts, next_q, chooser)
         q_values = self._in_units(self.q_net(self._scaled(batch.observations)))
-        self._adam.step(self._slope(q_values, target).mul_(batch.actions))
+        self.adams[0].step(self._slope(q_values, target).mul_(batch.actions))
 
 
-class DDPGLearner(Learner):
+class DDPGLearner(_Scales):
     """DDPG, TD3 and RPIDDPG."""
 
     settings: DDPGSettings
@@ -160,10 +127,8 @@ class DDPGLearner(Learner):
         ]
         self.actor_target = self.actor.clone()
         self.critic_targets = [critic.clone() for critic in self.critics]
-        self._actor_adam = Adam(self.actor, settings.actor_learning_rate)
-        self._critic_adams = [
-            Adam(critic, settings.learning_rate, settings.weight_decay) for critic in self.critics
-        ]
+        self.adams = [Adam(q, settings.learning_rate, settings.weight_decay) for q in self.critics]
+        self.adams.append(Adam(self.actor, settings.actor_learning_rate))
         normal = np.random.Generator.standard_normal
         self._uniform = draws(streams, np.random.Generator.random, self.n_actions)
         self._normal = draws(streams, normal, self.n_actions)
@@ -207,7 +172,7 @@ class DDPGLearner(Learner):
             )
         next_qs = [self._q(critic, following, next_actions) for critic in self.critic_targets]
         target = targets.lowest_target(batch.rewards, batch.discounts, next_qs)
-        for critic, adam in zip(self.critics, self._critic_adams, strict=True):
+        for critic, adam in zip(self.critics, self.adams[:-1], strict=True):
             adam.step(self._slope(self._q(critic, inputs, batch.actions), target))
 
         self._updates += 1
@@ -223,4 +188,7 @@ class DDPGLearner(Learner):
         slope = self.critics[0].action_gradient(q_values.copy_(-self._per_sample))
         if self.settings.late_action:
             slope.mul_(self._action_gain)
-        self._actor_adam.step(slope.addcmul_(slope, actions.square(), value=-1))
+        self.adams[-1].step(slope.addcmul_(slope, actions.square(), value=-1))
+
+
+Learner = DQNLearner | DDPGLearner

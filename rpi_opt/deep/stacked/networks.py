@@ -8,10 +8,13 @@ costs as much as the arithmetic, so the backward pass is written out.
 import copy
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
+from stable_baselines3.common.utils import FloatSchedule
 from torch import Tensor
 from torch.optim.adam import adam
 
@@ -23,6 +26,8 @@ _CLIP_GUARD = 1e-6
 _WIDE, _FEW_COLUMNS = 64, 16
 
 _relu_backward = torch.ops.aten.threshold_backward.grad_input
+# One step of torch.optim.Adam with its defaults, without the class's overhead.
+_adam = partial(adam, fused=True, amsgrad=False, beta1=0.9, beta2=0.999, eps=1e-8, maximize=False)
 
 
 def _affine(weights: Tensor, inputs: Tensor, biases: Tensor, out: Tensor) -> None:
@@ -115,9 +120,10 @@ class Adam:
     """torch's fused Adam on a stack, with each seed's gradient clipped by its own norm."""
 
     def __init__(
-        self, networks: Networks, rate: float, decay: float = 0.0, max_norm: float | None = None
+        self, networks: Networks, rate: Any, decay: float = 0.0, max_norm: float | None = None
     ) -> None:
-        self.networks, self.rate, self.decay, self.max_norm = networks, rate, decay, max_norm
+        self.networks, self.decay, self.max_norm = networks, decay, max_norm
+        self.rate, self.progress_remaining = FloatSchedule(rate), 1.0
         self._mean, self._square = (torch.zeros_like(networks.parameters) for _ in range(2))
         self._count = torch.zeros(())
 
@@ -127,19 +133,6 @@ class Adam:
         if self.max_norm is not None:
             norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
             gradient.div_(norm.add_(_CLIP_GUARD).div_(self.max_norm).clamp_min_(1))
-        adam(
-            [self.networks.parameters],
-            [gradient],
-            [self._mean],
-            [self._square],
-            [],
-            [self._count],
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=self.rate,
-            weight_decay=self.decay,
-            eps=1e-8,
-            maximize=False,
-        )
+        state: tuple = [self._mean], [self._square], [], [self._count]
+        rate = self.rate(self.progress_remaining)
+        _adam([self.networks.parameters], [gradient], *state, lr=rate, weight_decay=self.decay)

@@ -8,11 +8,14 @@ import torch
 from torch import Tensor
 
 from rpi_opt.deep.settings import Settings
+from rpi_opt.deep.tasks import Step
 
 Streams = Sequence[np.random.Generator]
 
 # Random numbers are drawn for this many steps at once, to spread the cost of a call per seed.
 _BLOCK = 128
+# Old steps are revisited this many at a time, to keep the temporary arrays small.
+_SLICE = 512
 
 
 def draws(streams: Streams, method: Callable[..., np.ndarray], size: int) -> Iterator[np.ndarray]:
@@ -52,49 +55,49 @@ class Replay:
         self.rewards = np.zeros(shape, np.float32)
         self._next = np.zeros((*shape, n_inputs), np.float32)
         self._terminated, self._ended = np.zeros(shape, bool), np.zeros(shape, bool)
+        self._cut = np.zeros(shape, bool)
         self._seeds = np.arange(len(streams))
         self._uniform = draws(streams, np.random.Generator.random, settings.batch_size)
-        self.count = self._summed = 0
+        self.count = self.held = self._summed = 0
 
-    def add(
-        self,
-        observations: np.ndarray,
-        actions: np.ndarray,
-        rewards: np.ndarray,
-        next_observations: np.ndarray,
-        terminated: np.ndarray,
-        ended: np.ndarray,
-    ) -> None:
-        """Store one step of every seed."""
+    def add(self, observations: np.ndarray, actions: np.ndarray, outcome: Step) -> None:
+        """Store one step of every seed, and its outcome as `Copies.step` gives it."""
         now = self.count
         self.observations[now], self._actions[now] = observations, actions
-        self.rewards[now], self._next[now] = rewards, next_observations
-        self._terminated[now], self._ended[now] = terminated, ended
+        self._next[now], self.rewards[now], terminated, truncated = outcome
+        self._terminated[now], self._ended[now] = terminated, terminated | truncated
         self.count += 1
+        self.held = min(self.count, self._settings.buffer_size)
 
-    def _sum_new_steps(self) -> None:
-        """Extend every transition that the steps added since the last draw can lengthen."""
+    def cut(self, act: Callable[[np.ndarray], np.ndarray], seeds: np.ndarray) -> None:
+        """In a mask of seeds, stop every sum before an action that `act` would not take."""
+        for first in reversed(range(self.count - self.held, self.count, _SLICE)):
+            steps = np.arange(first, min(first + _SLICE, self.count))
+            greedy = act(self._next[steps].swapaxes(0, 1)).reshape(len(seeds), -1).T
+            taken = self._actions[(steps + 1) % len(self._actions)].argmax(2)
+            self._cut[steps] = seeds & (greedy != taken)
+            self._sum(steps)
+
+    def _sum(self, starts: np.ndarray) -> None:
         ahead = np.arange(self._settings.n_steps)
         powers = self._settings.gamma ** np.arange(len(ahead) + 1)
-        starts = np.arange(max(self._summed - ahead[-1], 0), self.count)
         window = np.minimum(starts[:, None] + ahead, self.count - 1)
-        stops = self._ended[window] | (window == window[:, -1:])[..., None]
+        stops = self._ended[window] | self._cut[window] | (window == window[:, -1:])[..., None]
         extra = stops.argmax(1)
         weights = (ahead[:, None] <= extra[:, None]) * powers[:-1, None]
         last = (starts[:, None] + extra, self._seeds)
         self._sums[starts, :, 0] = (self.rewards[window] * weights).sum(1)
         self._discounts[starts, :, 0] = powers[extra + 1] * ~self._terminated[last]
         self._landings[starts] = self._next[last]
-        self._summed = self.count
 
     def at(self, steps: np.ndarray) -> Batch:
         """Return the transitions that start at `steps`, a (seeds, batch) array."""
-        if self._summed < self.count:
-            self._sum_new_steps()
+        if self._summed < self.count:  # new steps lengthen the sums that start just before them
+            self._sum(np.arange(max(self._summed - self._settings.n_steps + 1, 0), self.count))
+            self._summed = self.count
         rows = self._flat.take(steps * len(self._seeds) + self._seeds[:, None], axis=0)
         return Batch(*torch.from_numpy(rows.mT.copy()).split_with_sizes(self._widths, 1))
 
     def sample(self) -> Batch:
         """Draw a batch for each seed from its last `buffer_size` steps."""
-        held = min(self.count, self._settings.buffer_size)
-        return self.at((next(self._uniform) * held).astype(np.int64) + (self.count - held))
+        return self.at((next(self._uniform) * self.held).astype(np.int64) + self.count - self.held)

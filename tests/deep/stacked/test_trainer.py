@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
+import rpi_opt as ro
 from rpi_opt.deep import Task, settings_for
 from rpi_opt.deep.stacked import train_seeds
 from rpi_opt.deep.stacked.trainer import make_learner
@@ -46,6 +47,26 @@ def test_a_time_limit_is_not_an_ending():
     assert last["estimate"] > 1.5
 
 
+def test_a_rate_follows_its_schedule():
+    settings = settings_for("dqn", learning_starts=100, learning_rate=lambda left: left // 0.5 / 99)
+    estimates = train_seeds("CartPole-v1", settings, [0], 1200, 300)["estimate"].values[0]
+    assert estimates[2] > 3 * abs(estimates[0])
+    assert estimates[4] == pytest.approx(estimates[2], rel=0.05)  # the episodes differ
+
+
+@pytest.mark.parametrize(("cut_returns", "estimate"), [(None, 2), (False, 1.5)])
+def test_where_states_recur_random_play_teaches_the_greedy_value(cut_returns, estimate):
+    # Always taking the reward is worth 2. Taking it once and then half the time is worth 1.5.
+    mdp = ro.FiniteMDP(np.ones((1, 2, 1)), [[0, 1]], 0.5)
+    options = {"exploration_final_eps": 1, "persistence": 0, "train_freq": 64, "gradient_steps": 32}
+    settings = settings_for(
+        "rpi-dqn", net_arch=(8,), gamma=0.5, learning_starts=100, cut_returns=cut_returns, **options
+    )
+    task = Task(lambda: gym.wrappers.FlattenObservation(mdp.to_gymnasium(max_steps=50)))
+    scores = train_seeds(task, settings, [0], 1200, 1200, rollouts=1)
+    assert scores["estimate"][0, -1] == pytest.approx(estimate, abs=0.15)
+
+
 def test_epsilon_falls_on_schedule():
     settings = settings_for("dqn", "paper", net_arch=(4,), learning_starts=10)
     streams = [np.random.default_rng(seed) for seed in range(1000)]
@@ -82,7 +103,6 @@ def test_bad_input_is_refused(env, algorithm, options, message):
     ("settings", "message"),
     [
         ("dqn", "settings_for"),
-        (settings_for("dqn", learning_rate=lambda left: left), "not a schedule"),
         (settings_for("dqn", train_freq=(1, "episode")), "train_freq"),
         (settings_for("dqn", loss=lambda q, target: (q - target).abs().mean()), "slope"),
     ],

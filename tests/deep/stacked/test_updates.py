@@ -88,7 +88,10 @@ def test_updates_equal_the_agents(algorithm, env, net_arch, preset):
         np.hstack([buffer.observations[:WARM_UP] for buffer in buffers]),
         np.hstack([buffer.rewards[:WARM_UP] for buffer in buffers]),
     )
+    for adam in learner.adams:
+        adam.progress_remaining = 0.5
     for seed, agent in enumerate(agents):
+        agent._current_progress_remaining = 0.5
         for theirs, ours in tensors(agent, learner, seed):
             theirs.add_(0.05 * torch.randn_like(theirs))  # so that targets differ from their nets
             ours.copy_(theirs)
@@ -116,26 +119,31 @@ def test_updates_equal_the_agents(algorithm, env, net_arch, preset):
 
 
 @pytest.mark.parametrize("n_steps", [2, 7])
-@pytest.mark.parametrize("draw_every", [1, 64])
-def test_n_step_transitions_equal_the_librarys(n_steps, draw_every):
+@pytest.mark.parametrize(("draw_every", "cut"), [(1, False), (64, False), (64, True)])
+def test_n_step_transitions_equal_the_agents(n_steps, draw_every, cut, monkeypatch):
     def env():
         short = gym.make("CartPole-v1", max_episode_steps=18)
         return gym.wrappers.TransformReward(short, lambda _: short.unwrapped.state[0])
 
-    theirs = warmed_up("rpi-dqn", "default", env, (4,), 0, n_steps=n_steps).replay_buffer
+    agent = warmed_up("rpi-dqn", "default", env, (4,), 0, n_steps=n_steps)
+    theirs = agent.replay_buffer
     assert 0 < theirs.timeouts.sum() < theirs.dones.sum()
     settings = settings_for("rpi-dqn", n_steps=n_steps)
-    ours = Replay([np.random.default_rng(0)], settings, WARM_UP, 4, 1)
+    ours = Replay([np.random.default_rng(0)], settings, WARM_UP, 4, 2)
     for t in range(WARM_UP):
-        step = theirs.observations[t], theirs.actions[t], theirs.rewards[t]
-        ours.add(
-            *step,
-            theirs.next_observations[t],
-            theirs.dones[t] > theirs.timeouts[t],
-            theirs.dones[t],
-        )
+        ends = theirs.dones[t] > theirs.timeouts[t], theirs.timeouts[t] > 0
+        outcome = theirs.next_observations[t], theirs.rewards[t], *ends
+        ours.add(theirs.observations[t], np.eye(2)[theirs.actions[t, 0]], outcome)
         if t % draw_every == 0:
             ours.sample()
+    if cut:
+        monkeypatch.setattr("rpi_opt.deep.stacked.replay._SLICE", 70)
+        for _ in range(2):  # the second policy's cuts replace the first's
+            for weights in agent.q_net.parameters():
+                weights.data.normal_()
+            agent._cut(theirs)
+            ours.cut(lambda seen: agent.policy.predict(seen[0])[0], np.array([True]))
+        assert theirs.timeouts.sum() > 2 * theirs.dones.sum()
 
     expected = theirs._get_samples(np.arange(WARM_UP))
     batch = Batch(*(part[0].T for part in ours.at(np.arange(WARM_UP)[None])))
@@ -148,5 +156,5 @@ def test_draws_come_from_the_last_buffer_size_steps():
     settings = settings_for("rpi-dqn", buffer_size=10, batch_size=500)
     replay = Replay([np.random.default_rng(0)], settings, 30, 1, 1)
     for step in range(30):
-        replay.add(step, 0, 0, step + 1, False, False)
+        replay.add(step, 0, (step + 1, 0, False, False))
     assert replay.sample().observations.unique().tolist() == list(range(20, 30))
