@@ -17,7 +17,6 @@ from rpi_opt.mdps.formats.frames import read_table
 from rpi_opt.mdps.sources.tables.columns import Layout
 from rpi_opt.mdps.sources.tables.numbers import read_numbers
 
-FORMAT_VERSION = 1
 LAST_TENTH = 0.1
 CELL = ["algorithm", "network", "seed"]
 SCORES = ["final", "auc", "estimate", "above"]
@@ -51,7 +50,8 @@ def seed_scores(runs: xr.Dataset, conditions: dict[str, Any]) -> pd.DataFrame:
     }
     frame = xr.Dataset(scores).to_dataframe(CELL).reset_index().round(4)
     ran = frame[frame["status"] != NOT_RUN]
-    return ran.assign(**conditions, format_version=FORMAT_VERSION)
+    # Version 2 differs only in what the preset "default" means.
+    return ran.assign(**conditions, format_version=1 if conditions["preset"] == "paper" else 2)
 
 
 def score_table(
@@ -76,6 +76,9 @@ def read_scores(path: Path, conditions: dict[str, Any], depths: set[int]) -> pd.
         matching &= frame[name] == (value.lower() if isinstance(value, str) else value)
     if not matching.any():
         raise InputError(f"{path} has no runs of this depth with {conditions}.")
+    old = (frame["format_version"] == 1) & (frame["preset"] != "paper")
+    frame.loc[old, "algorithm"] += "-old-defaults"
+    frame.loc[old, "format_version"] = 2
     return frame[matching].assign(**conditions)
 
 
@@ -93,6 +96,6 @@ def _read(path: Path, names: list[str]) -> pd.DataFrame:
     for name, (pattern, wanted) in _TEXTS.items():
         frame[name] = [str(cell).strip().lower() for cell in found.cells[name]]
         check(name, frame[name].str.fullmatch(pattern), wanted)
-    check("format_version", frame["format_version"] == FORMAT_VERSION, str(FORMAT_VERSION))
+    check("format_version", frame["format_version"].isin([1, 2]), "1 or 2")
     check("seed", (frame["seed"] >= 0) & (frame["seed"] % 1 == 0), "a whole number")
     return frame[names].astype({"seed": int, "format_version": int})

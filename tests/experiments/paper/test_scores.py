@@ -46,7 +46,7 @@ def test_a_file_saved_by_a_spreadsheet_reads_the_same(text, tmp_path):
         (",8,1,ok", ",8,1.5,ok", "seed in line 3 is '1.5'"),
         (",8,1,ok", ",8,1,", "status in line 3 is missing"),
         (",100000,", ",,", "steps in line 2 is missing"),
-        ("1.0,1\n", "1.0,2\n", "format_version in line 2 is '2'"),
+        ("1.0,1\n", "1.0,3\n", "format_version in line 2 is '3'"),
         ("auc,", "area,", "no auc column"),
         ("above", "AUC", "'auc' and 'AUC' both give the auc"),
         (CLEAN.partition("\n")[2], "", "a header and no rows"),
@@ -55,6 +55,17 @@ def test_a_file_saved_by_a_spreadsheet_reads_the_same(text, tmp_path):
 def test_a_spoilt_file_is_refused_with_the_place(old, new, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read(tmp_path, CLEAN.replace(old, new, 1))
+
+
+def test_runs_of_the_first_releases_defaults_keep_rows_of_their_own(tmp_path):
+    (path := tmp_path / "seeds.csv").write_text(CLEAN.replace("paper", "default"), "utf-8")
+    experiment = replace(CARTPOLE[1], preset="default", merge=path)
+    for _ in "as released", "as written again":
+        scores = experiment.earlier()
+        assert (
+            scores["algorithm"].tolist() == ["rpi-dqn-old-defaults"] * 3 + ["dqn-old-defaults"] * 3
+        )
+        write_table(scores, path)
 
 
 @pytest.mark.filterwarnings("ignore:1 of 3 runs failed")
