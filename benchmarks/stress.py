@@ -199,9 +199,18 @@ def watched(algorithm, mdp, options):
     return answer, [route for route, spy in spies.items() if spy.called]
 
 
+def may_refuse(mdp, traits, error):
+    """Whether there may be no finite total, or at discount 1 a chance is lost in rounding."""
+    if isinstance(error, ro.ModelError) and "total" in traits:
+        return mdp.step_rewards.max() > 0 or not mdp.pairs.can_end
+    tiny = mdp.transitions.data.min(initial=1.0) < 1e-12
+    return isinstance(error, ro.SolverError) and bool({"total", "average"} & {*traits}) and tiny
+
+
 def trial(seed):
     """What was tried, and how it ended."""
     row, started = {"seed": seed, "kind": kind_of(seed), "traits": []}, time.process_time()
+    mdp = None
     try:
         with warnings.catch_warnings(action="error"):
             warnings.simplefilter("ignore", ro.SolverWarning)
@@ -222,10 +231,8 @@ def trial(seed):
         row["ending"] = getattr(answer, "stop_reason", "solved") if report else "false claim"
         row["detail"] = getattr(answer, "message", "") if report else str(report.failures)
     except Exception as error:
-        # With gains to be had, or no way to end, there may be no finite total.
-        fair = isinstance(error, ro.ModelError) and "total" in row["traits"]
-        fair = fair and (mdp.step_rewards.max() > 0 or not mdp.pairs.can_end)
-        row |= {"ending": "refused" if fair else "crash", "detail": traceback.format_exc(limit=-2)}
+        ending = "refused" if mdp is not None and may_refuse(mdp, row["traits"], error) else "crash"
+        row |= {"ending": ending, "detail": traceback.format_exc(limit=-2)}
     return row | {"seconds": time.process_time() - started}
 
 
