@@ -65,11 +65,10 @@ def is_contraction(model: PairModel) -> bool:
 
 
 def backup_error(model: PairModel, values: Floats, q_values: Floats) -> Floats:
-    """A bound on the rounding error in entries of r + γPv, at the precision of `values`."""
-    eps = np.finfo(values.dtype).eps
+    """A bound on the rounding error in entries of r + γPv."""
     products = (model.transitions.width + 2) * model.discount * largest(values)
     # A rounding errs by eps / 2 at most, so these factors leave room for their own rounding.
-    return eps * (0.6 * products + 2 * np.abs(q_values)) + TINY
+    return EPS * (0.6 * products + 2 * np.abs(q_values)) + TINY
 
 
 def tail(model: PairModel, residual: Any, side: int, slack: float = 0.0) -> Any:
@@ -94,7 +93,6 @@ def bracket(
     high = best + backup_error(model, values, best)
     lower = low + tail(model, (low - values).min(), -1, mixing)
     upper = high + tail(model, (high - values).max(), 1, mixing)
-    lower, upper = lower.astype(float, copy=False), upper.astype(float, copy=False)
     lower -= EPS * np.abs(lower)
     upper += EPS * np.abs(upper)
     lower[model.terminal] = upper[model.terminal] = 0.0

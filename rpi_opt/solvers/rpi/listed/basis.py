@@ -96,6 +96,11 @@ class Basis:
         return x
 
     @cached_property
+    def single(self) -> Floats:
+        """Dense Φ in single precision."""
+        return self.source.whole().astype(np.float32)
+
+    @cached_property
     def groups(self) -> Ints:
         """For a partition, the column of each live pair."""
         return self.source.whole().indices
@@ -163,7 +168,10 @@ def _whitening(features: FeatureMatrix) -> tuple[Floats, Floats]:
     for _, block in features.blocks():
         factor = np.linalg.qr(np.vstack([factor, block / scale]), mode="r")
     lengths = np.where(sizes > 0, np.linalg.norm(factor, axis=0), 1.0)
-    _, singular, right = linalg.svd(factor / lengths, full_matrices=False, lapack_driver="gesvd")
+    try:
+        _, singular, right = np.linalg.svd(factor / lengths, full_matrices=False)
+    except np.linalg.LinAlgError:  # this one is ten times slower, and always converges
+        _, singular, right = linalg.svd(factor / lengths, False, lapack_driver="gesvd")
     kept = singular > DEPENDENT * singular[0]
     transform = right[kept].T / singular[kept] * (np.sqrt(count) / lengths / scale)[:, None]
     return transform * (sizes > 0)[:, None], sizes

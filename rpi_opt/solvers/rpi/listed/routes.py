@@ -19,10 +19,11 @@ from rpi_opt.solvers.rpi.listed.basis import (
 from rpi_opt.solvers.rpi.listed.norms import Norm
 from rpi_opt.solvers.rpi.listed.restrictions import Restrictions
 
-# Sparse simplex beats row generation past this many indicator features, unless each has many pairs.
+# A sparse program beats row generation past this many indicator features, or if each has over this
+# many pairs, past SPARSE_ANYWAY.
 SPARSE_INDICATORS, PAIRS_PER_INDICATOR = 200, 30
 # Past this many sparse features of any kind, we give up conditioning them to stay sparse.
-SPARSE_ANYWAY = 2000
+SPARSE_ANYWAY = 700
 # Dense features with a smaller share of non-zeros are looked at as sparse ones.
 SPARSE_DENSITY = 0.1
 
@@ -48,7 +49,6 @@ def choose_route(
     held, width = features.held, features.shape[1]
     chain = backends.choose(backend, norm.needs, restrictions and restrictions.listed, given)
     takes_sparse = [one for one in chain if "sparse" in one.capabilities and not norm.needs]
-    takes_sparse.sort(key=lambda one: one.name != "highs")
     if restrictions is not None:
         # The user's constraints are on their own weights, so no column may be dropped.
         whole = features.whole()

@@ -73,7 +73,7 @@ class Region:
         unit = (largest(cost) if hessian is None else largest(hessian)) or 1.0
         cost, hessian = cost / unit, None if hessian is None else hessian / unit
         if basis.is_sparse:
-            matrix, upper = self.rows.lifted
+            matrix, upper = self.rows.whole
             cost = np.pad(cost, (0, matrix.shape[1] - len(cost)))
             x, _ = self.solver.solve(Program(cost, matrix, upper, constraints=self._limits))
         else:

@@ -19,6 +19,9 @@ from rpi_opt.arrays import Floats, Ints, Matrix
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.solvers.rpi.listed.basis import Basis
 
+# Further unknowns cost a sparse solver as much as this many times the numbers in its rows.
+MAX_FILL = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -85,20 +88,24 @@ class Rows:
         return np.column_stack([rows, -1.0 * (numbers >= (self.blocks - 1) * count)])
 
     @cached_property
-    def lifted(self) -> tuple[Matrix, Floats]:
-        """All the rows and their bounds, sparse, over x and further unknowns u ≤ γ Φ_μ x.
+    def whole(self) -> tuple[Matrix, Floats]:
+        """All the rows and their bounds, sparse.
 
-        Multiplying P by Φ_μ would fill the rows in. An inequality will do, since a larger u only
-        ever loosens the Bellman rows.
+        Where multiplying P by Φ_μ would fill the rows in, there are further unknowns u ≤ γ Φ_μ x.
+        An inequality will do, since a larger u only ever loosens the Bellman rows.
         """
-        columns, (left, right) = self.basis.source.whole(), self.coupling()
-        count, lifts = self.model.n_pairs, right.shape[0]
+        columns, count = self.basis.source.whole(), self.model.n_pairs
+        left, right = map(sparse.csr_array, self.coupling())
+        filled = np.diff(right.indptr)[left.indices].sum()
+        if filled <= MAX_FILL * (2 * columns.nnz + left.nnz + right.nnz):
+            bellman, left, right = columns - left @ right, left[:, :0], right[:0]
+        else:
+            bellman = columns
         distance = sparse.csr_array((count, self.size - self.basis.size))
-        blocks = [[columns, distance, -sparse.csr_array(left)]]
-        blocks += [[-columns, None, None]] * self.pointwise
+        blocks = [[bellman, distance, -left]] + [[-columns, None, None]] * self.pointwise
         if self.target is not None:
             blocks.append([-columns, sparse.csr_array(-np.ones((count, 1))), None])
-        blocks.append([-sparse.csr_array(right), None, sparse.eye_array(lifts)])
+        blocks.append([-right, None, sparse.eye_array(lifts := right.shape[0])])
         return sparse.block_array(blocks, format="csr"), np.append(self.upper, np.zeros(lifts))
 
     def bellman_excess(self, values: Floats) -> Floats:

@@ -28,6 +28,16 @@ def smallest(values: Floats, count: int) -> Ints:
     return np.arange(len(values)) if count >= len(values) else values.argpartition(count)[:count]
 
 
+def spread(values: Floats, count: int) -> Ints:
+    """The positions of the smallest value in each of about `count` consecutive runs.
+
+    With smooth features the worst rows crowd together, and most of them say the same.
+    """
+    length = max(len(values) // count, 1)
+    runs = values[: len(values) // length * length].reshape(-1, length)
+    return runs.argmin(axis=1) + length * np.arange(len(runs))
+
+
 class Scan:
     """Hands out each of `rows` at most once, when a point breaks it."""
 
@@ -44,9 +54,9 @@ class Scan:
         if count <= self._capacity:
             self._numbers = rows.numbers(np.arange(count))
         else:
-            spread = np.random.default_rng(0).integers(count, size=self._capacity // 2)
+            sample = np.random.default_rng(0).integers(count, size=self._capacity // 2)
             tight = smallest(rows.slack, 3 * rows.size)
-            self._numbers = np.unique(rows.numbers(np.concatenate([spread, tight, hints % count])))
+            self._numbers = np.unique(rows.numbers(np.concatenate([sample, tight, hints % count])))
             self._pool = rows.take(self._numbers)
         self._upper = self._room = rows.upper[self._numbers]
         self._given = np.zeros(0, dtype=int)  # positions in `_numbers`
@@ -68,7 +78,8 @@ class Scan:
             bellman = self._upper[self._numbers < rows.model.n_pairs]
             hinted = self._numbers.searchsorted(self._hints).clip(max=count - 1)
             # The lowest bound is a target row's, if there are any, and t needs one to hold it up.
-            first = np.union1d(smallest(bellman, 3 * size), [*hinted, self._upper.argmin()])
+            chosen = smallest(bellman, 2 * size), spread(bellman, size), hinted, [self._upper.argmin()]
+            first = np.unique(np.concatenate(chosen))
         matrix, upper = self._give(first)
         return replace(program, rows=matrix, upper=upper)
 
@@ -93,7 +104,10 @@ class Scan:
         room[self._given] = room[self._given].clip(min=0.0)
         if not (broken := np.flatnonzero(room < -TIGHT)).size:
             return None
-        return self._give(np.sort(broken[smallest(room[broken], 2 * self.rows.size)]))
+        if len(broken) > 2 * (size := self.rows.size):
+            room = room[broken]
+            broken = broken[np.union1d(smallest(room, size), spread(room, size))]
+        return self._give(broken)
 
     def _give(self, positions: Ints) -> tuple[Floats, Floats]:
         self._given = np.concatenate([self._given, positions])
