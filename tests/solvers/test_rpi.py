@@ -75,7 +75,7 @@ def test_every_path_solves_the_whole_program(n_states, kind, monkeypatch):
     gain = result.pair_values - start
     assert gain.sum() == pytest.approx(maximum(columns.sum(axis=0), rows, upper), rel=1e-7)
     assert (rows @ np.linalg.lstsq(columns, gain)[0] - upper).max() < 1e-7
-    expected = {"aggregation": "direct", "sparse": "highs"}.get(kind, "daqp")
+    expected = {"aggregation": "direct", "sparse": "piqp"}.get(kind, "daqp")
     assert result.history.solver[1] == expected
 
 

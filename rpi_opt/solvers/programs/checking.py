@@ -137,22 +137,23 @@ def _accept(program: Program, backend: Backend, point: Point) -> tuple[Point, fl
 def _errors(program: Program, point: Point) -> tuple[float, float]:
     """How far the point is from feasible, and from optimal as far as we can tell."""
     assert point.x is not None
-    broken = float((program.rows @ point.x - program.upper).max(initial=0.0))
+    slack = program.upper - program.rows @ point.x
+    broken = -float(slack.min(initial=0.0))
     if program.constraints is not None:
         broken = max(broken, breach(program.constraints, point.x))
-    return broken, 0.0 if point.duals is None else _gap(program, point.x, point.duals)
+    return broken, 0.0 if point.duals is None else _gap(program, point.x, point.duals, slack)
 
 
 def _gradient(program: Program, x: Floats) -> Floats:
     return program.cost if program.hessian is None else program.cost - program.hessian @ x
 
 
-def _gap(program: Program, x: Floats, duals: Floats) -> float:
+def _gap(program: Program, x: Floats, duals: Floats, slack: Floats) -> float:
     """How much better than x a point of its own size could be, relative to the objective."""
     duals, size = np.maximum(duals, 0.0), max(1.0, largest(x))
-    unexplained = _gradient(program, x) - program.rows.T @ duals
-    room = np.minimum(program.box - np.sign(unexplained) * x, size).clip(min=0.0)
-    gap = duals @ (program.upper - program.rows @ x).clip(min=0.0) + np.abs(unexplained) @ room
+    unexplained = _gradient(program, x) - duals @ program.rows
+    room = np.maximum(np.minimum(program.box - np.sign(unexplained) * x, size), 0.0)
+    gap = duals @ np.maximum(slack, 0.0) + np.abs(unexplained) @ room
     return float(gap / max(size, abs(program.cost @ x)))
 
 

@@ -21,7 +21,8 @@ class DAQP(Backend):
     def __init__(self, **options: Any) -> None:
         self.options = options
         try:
-            self.solve(Program(np.ones(1), np.ones((1, 1)), np.ones(1)))
+            if options:
+                self.solve(Program(np.ones(1), np.ones((1, 1)), np.ones(1)))
         except TypeError as error:
             raise InputError(f"DAQP refuses the settings {options}: {error}.") from None
 

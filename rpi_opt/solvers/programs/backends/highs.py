@@ -34,7 +34,8 @@ class HiGHS(Backend):
 
     def __init__(self, **options: Any) -> None:
         self.options = options
-        self._configured({})
+        if options:
+            self._configured({})
 
     def _configured(self, tuned: dict[str, Any]) -> highspy.Highs:
         solver = highspy.Highs()

@@ -153,7 +153,7 @@ def _whitening(features: FeatureMatrix) -> tuple[Floats, Floats]:
     sizes, gram = np.zeros(width), np.zeros((width, width))
     with np.errstate(all="ignore"):  # extreme scales spoil only the shortcut
         for _, block in features.blocks():
-            sizes = np.maximum(sizes, np.abs(block).max(axis=0))
+            sizes = np.maximum.reduce([sizes, block.max(axis=0), -block.min(axis=0)])
             gram += block.T @ block
         lengths = np.sqrt(np.diag(gram))
         gram /= np.outer(lengths, lengths)

@@ -80,6 +80,7 @@ class Region:
             if self._last is None:
                 box = self.radius if basis.kind == "orthonormal" else np.inf
                 empty = Program(cost, None, np.zeros(0), box, hessian, self._limits)
+                empty = replace(empty, deadline=self.solver.deadline)
                 self._last = self._scan.with_first_rows(empty)
             program = replace(self._last, cost=cost, hessian=hessian)
             x, self._last = generate_rows(

@@ -67,7 +67,7 @@ class Scan:
         plain = rows.target is None and program.hessian is None
         plain = plain and rows.basis.kind == "orthonormal" and not rows.basis.lazy
         if plain and self._pool is None and size >= SCREEN_FROM and count > 3 * size:
-            x, duals, score = rank_rows(rows, program.cost)
+            x, duals, score = rank_rows(rows, program)
             first = np.sort(smallest(-score[self._numbers], 2 * size))
             duals = duals[self._numbers[first]]
             duals[smallest(score[self._numbers[first]], size)] = 0.0
@@ -78,7 +78,12 @@ class Scan:
             bellman = self._upper[self._numbers < rows.model.n_pairs]
             hinted = self._numbers.searchsorted(self._hints).clip(max=count - 1)
             # The lowest bound is a target row's, if there are any, and t needs one to hold it up.
-            chosen = smallest(bellman, 2 * size), spread(bellman, size), hinted, [self._upper.argmin()]
+            chosen = (
+                smallest(bellman, 2 * size),
+                spread(bellman, size),
+                hinted,
+                [self._upper.argmin()],
+            )
             first = np.unique(np.concatenate(chosen))
         matrix, upper = self._give(first)
         return replace(program, rows=matrix, upper=upper)
@@ -101,8 +106,8 @@ class Scan:
     def _worst(self, room: Floats) -> tuple[Floats, Floats] | None:
         """The worst of the new rows that are broken, given each one's room."""
         self._room = room
-        room[self._given] = room[self._given].clip(min=0.0)
-        if not (broken := np.flatnonzero(room < -TIGHT)).size:
+        room[self._given] = np.maximum(room[self._given], 0.0)
+        if not (broken := (room < -TIGHT).nonzero()[0]).size:
             return None
         if len(broken) > 2 * (size := self.rows.size):
             room = room[broken]

@@ -12,27 +12,29 @@ from scipy import sparse
 from scipy.linalg import blas, lapack
 
 from rpi_opt.arrays import Floats
+from rpi_opt.solvers.programs.backends import Program
 from rpi_opt.solvers.rpi.listed.step.rows import Rows
 
 MAX_STEPS = 25
 # The rows that have weights of their own, for each unknown.
 TOP_ROWS = 3
 # Stop once the rows ranked 1.5 d and 0.5 d are this far apart: the top d have then stood out.
-SEPARATION = 3e-3
+SEPARATION = 1e-3
 # How far towards the boundary a step goes.
 STEP = 0.99
 
 
-def rank_rows(rows: Rows, cost: Floats) -> tuple[Floats, Floats, Floats]:
+def rank_rows(rows: Rows, program: Program) -> tuple[Floats, Floats, Floats]:
     """A point near the optimum, its multipliers, and a score that is high for tight rows."""
     single = np.float32
-    features, cost = rows.basis.single, cost.astype(single)
+    features, cost = rows.basis.single, program.cost.astype(single)
     left, right = (factor.astype(single) for factor in rows.coupling())
     across = left.T.tocsr() if sparse.issparse(left) else left.T
     count, size = features.shape
-    bellman = left @ right
-    np.subtract(features, bellman, out=bellman)
-    gram = blas.ssyrk(1.0, bellman.T)
+    # The Bellman rows' own Gram matrix, from the thin factors and the orthonormal basis.
+    twice = (across @ left) @ right if sparse.issparse(left) else across @ (left @ right)
+    gram = blas.ssyr2k(-1.0, (across @ features - twice / 2).T, right.T)
+    gram.flat[:: size + 1] += count
 
     def times(x: Floats) -> Floats:
         values = features @ x
@@ -45,12 +47,11 @@ def rank_rows(rows: Rows, cost: Floats) -> tuple[Floats, Floats, Floats]:
     def factorise(score: Floats, least: float) -> Floats | None:
         shared = np.minimum(score, least).reshape(-1, count).sum(axis=1) / count
         top = np.flatnonzero(score > least)
-        split = top.searchsorted(count)
-        chosen = np.concatenate([bellman[top[:split]], features[top[split:] - count]])
+        chosen = rows.take(top).astype(single)
         chosen *= np.sqrt(np.abs(score[top] - shared[top // count]))[:, None]
         normal = blas.ssyrk(1.0, chosen.T, shared[0], gram)
         diagonal = normal.ravel("K")[:: size + 1]
-        diagonal += count * shared[1:].sum()  # the basis is orthonormal
+        diagonal += count * shared[1:].sum()
         diagonal *= 1 + 1e-6  # keeps it definite despite single precision
         factor, failed = lapack.spotrf(normal, overwrite_a=True, clean=False)
         return None if failed else factor
@@ -72,6 +73,7 @@ def rank_rows(rows: Rows, cost: Floats) -> tuple[Floats, Floats, Floats]:
 
     with np.errstate(all="ignore"):  # a breakdown only ends the guessing early
         for _ in range(MAX_STEPS):
+            program.deadline.check()
             least, low, high = np.sort(score)[ranks]
             if low < SEPARATION * high or (factor := factorise(score, least)) is None:
                 break
