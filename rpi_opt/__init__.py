@@ -10,11 +10,14 @@ if TYPE_CHECKING:
     from rpi_opt import experiments, features, mdps
     from rpi_opt.errors import InputError, ModelError, SolverError, SolverWarning
     from rpi_opt.mdps import FiniteMDP
+    from rpi_opt.mdps.factored.model import FactoredMDP
+    from rpi_opt.mdps.factored.parts import Part
     from rpi_opt.mdps.formats import read_mdp, write_mdp
     from rpi_opt.policies.episodes import Simulation
     from rpi_opt.policies.occupancy import state_distribution
     from rpi_opt.policies.simulation import simulate
     from rpi_opt.results import Certificate, Result, Solution
+    from rpi_opt.results.factored.records import FactoredResult
     from rpi_opt.solvers import read_result
     from rpi_opt.solvers.baselines import ampi_q, approximate_lp, lspi, tighten, trpo
     from rpi_opt.solvers.certificates import certify
@@ -36,11 +39,14 @@ _MODULES = {
 _NAMES = {
     "errors": ["InputError", "ModelError", "SolverError", "SolverWarning"],
     "mdps": ["FiniteMDP"],
+    "mdps.factored.model": ["FactoredMDP"],
+    "mdps.factored.parts": ["Part"],
     "mdps.formats": ["read_mdp", "write_mdp"],
     "policies.episodes": ["Simulation"],
     "policies.occupancy": ["state_distribution"],
     "policies.simulation": ["simulate"],
     "results": ["Certificate", "Result", "Solution"],
+    "results.factored.records": ["FactoredResult"],
     "solvers": ["read_result"],
     "solvers.baselines": ["ampi_q", "approximate_lp", "lspi", "tighten", "trpo"],
     "solvers.certificates": ["certify"],
@@ -55,6 +61,8 @@ _HOMES = {name: home for home, names in _NAMES.items() for name in names}
 __all__ = [
     "L1",
     "Certificate",
+    "FactoredMDP",
+    "FactoredResult",
     "FiniteMDP",
     "InputError",
     "LInf",
@@ -62,6 +70,7 @@ __all__ = [
     "ModelError",
     "Nearest",
     "Norm",
+    "Part",
     "Result",
     "Simulation",
     "Solution",

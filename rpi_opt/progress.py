@@ -1,4 +1,4 @@
-"""Showing that a long command is still at work."""
+"""Showing that a long run is still at work."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -7,9 +7,11 @@ from contextlib import contextmanager
 
 @contextmanager
 def working(doing: str) -> Iterator[Callable[[str], None]]:
-    """A spinner on a terminal's standard error. It yields a function to change the words."""
+    """A spinner on standard error, in a terminal or a notebook. It yields a way to reword it."""
     from rich.console import Console
     from rich.text import Text
 
-    with Console(stderr=True, quiet=not sys.stderr.isatty()).status(Text(doing)) as status:
+    console = Console(stderr=True)
+    console.quiet = not (sys.stderr.isatty() or console.is_jupyter)
+    with console.status(Text(doing)) as status:
         yield lambda words: status.update(Text(words))

@@ -7,12 +7,14 @@ import numpy as np
 from rpi_opt.arrays import check_count
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.factored.model import FactoredMDP
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.policies.episodes import Simulation, run_episodes
+from rpi_opt.policies.factored import FactoredSimulator
 from rpi_opt.policies.listed import ListedSimulator
 
 # For each kind of model, what makes its `Simulator` from (mdp, policy, horizon).
-SIMULATORS: dict[type, Any] = {FiniteMDP: ListedSimulator}
+SIMULATORS: dict[type, Any] = {FiniteMDP: ListedSimulator, FactoredMDP: FactoredSimulator}
 
 
 def simulate(

@@ -10,9 +10,12 @@ import pandas as pd
 from rpi_opt.results.layout import short
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
+BLUE, ORANGE = "#0072B2", "#D55E00"
+BAND: dict[str, Any] = {"color": BLUE, "alpha": 0.2, "linewidth": 0}
 # A user's text is never read as TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -37,3 +40,11 @@ def name_ticks(axis: Axis, labels: pd.Index, most: int = 12) -> None:
     if axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > 11 * inches:
         style |= {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     axis.set_ticks(ticks, texts, **style)
+
+
+def finish(figure: Figure, axes: Axes) -> Figure:
+    axes.grid(axis="y", color="0.9")
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    return figure

@@ -19,6 +19,8 @@ from rpi_opt.mdps.formats.containers import FilePath, read_netcdf, reading, writ
 from rpi_opt.mdps.formats.frames import TABLE_FORMATS, write_frame
 from rpi_opt.mdps.formats.packing import pack_matrix, pack_mdp, positions, unpack_matrix, unpack_mdp
 from rpi_opt.mdps.matching import as_index
+from rpi_opt.results.factored import packing
+from rpi_opt.results.factored.records import FactoredResult
 from rpi_opt.results.records import Answer, Certificate, Result, Solution, labelled, write
 
 SUFFIXES = (".nc", ".json", *TABLE_FORMATS)
@@ -192,4 +194,5 @@ def _unpack_policy(mdp: FiniteMDP, stored: xr.DataArray) -> Any:
 KINDS = {
     "solution": Stored(Solution, _pack_solution, _unpack_solution),
     "result": Stored(Result, _pack_run, _unpack_run),
+    "factored": Stored(FactoredResult, packing.pack, packing.unpack),
 }

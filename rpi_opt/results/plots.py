@@ -10,7 +10,7 @@ import numpy as np
 
 from rpi_opt.arrays import Floats, Ints, largest
 from rpi_opt.errors import InputError
-from rpi_opt.results.drawing import PLAIN, name_ticks, new_figure
+from rpi_opt.results.drawing import BAND, BLUE, ORANGE, PLAIN, finish, name_ticks, new_figure
 from rpi_opt.results.layout import Scale, grid_scales, short
 from rpi_opt.results.maps import draw_maps
 from rpi_opt.results.records import Answer, Result, Solution, chosen_pairs, draw, draw_values
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_BLUE, _ORANGE = "#0072B2", "#D55E00"
-_BAND: dict[str, Any] = {"color": _BLUE, "alpha": 0.2, "linewidth": 0}
 # Up to this many points get a marker each.
 _FEW = 60
 # About one bin for each two pixels. More states or actions than this share bins.
@@ -96,9 +94,9 @@ def _draw_curves(
         top.fill_between(edges - 0.5, *(np.append(e, e[-1]) for e in ends), step="post", **style)
 
     if quantity != "Bias":
-        band(certificate.lower.values, certificate.upper.values, label="Certified band", **_BAND)
+        band(certificate.lower.values, certificate.upper.values, label="Certified band", **BAND)
     exact = isinstance(answer, Solution)
-    name, colour = ("Optimum", _BLUE) if exact else ("Estimate", _ORANGE)
+    name, colour = ("Optimum", BLUE) if exact else ("Estimate", ORANGE)
     if len(starts) < mdp.n_states:
         band(values, values, color=colour, alpha=0.35, linewidth=0, label="Range in each bin")
         name += ", mean of each bin"
@@ -111,7 +109,7 @@ def _draw_curves(
     name_ticks(bottom.yaxis, actions.levels)
     bottom.set_xlabel("State" if states.name == "state" else short(states.name), **PLAIN)
     bottom.set(ylabel="Action", xlim=(-0.5, mdp.n_states - 0.5))
-    return _finish(figure, top)
+    return finish(figure, top)
 
 
 @draw.register(Result)
@@ -142,13 +140,13 @@ def plot_run(result: Result, optimum: float | None = None) -> Figure:
     figure, noun = new_figure(7.0, 4.0), "cost" if result.mdp.minimise else "return"
     axes = figure.subplots()
     if result.iterations:
-        axes.fill_between(steps, lower, upper, label="Certified band", **_BAND)
+        axes.fill_between(steps, lower, upper, label="Certified band", **BAND)
     else:
-        axes.fill_between([-0.5, 0.5], lower[0], upper[0], label="Certified band", **_BAND)
+        axes.fill_between([-0.5, 0.5], lower[0], upper[0], label="Certified band", **BAND)
     style: dict[str, Any] = {"marker": "o" if len(steps) <= _FEW else "", "markersize": 4}
     if np.isfinite(true).any():
-        axes.plot(steps, true, color=_BLUE, label=f"True {noun}", **style)
-    axes.plot(steps, estimate, color=_ORANGE, linestyle="--", label="Estimate", **style)
+        axes.plot(steps, true, color=BLUE, label=f"True {noun}", **style)
+    axes.plot(steps, estimate, color=ORANGE, linestyle="--", label="Estimate", **style)
     if np.isfinite(optimum):
         axes.axhline(optimum, color="0.15", linewidth=0.9, linestyle="-.", label="Optimum")
     later = slice(min(1, result.iterations), None)
@@ -158,7 +156,7 @@ def plot_run(result: Result, optimum: float | None = None) -> Figure:
     _focus(axes, core, np.concatenate([lower, upper, true, estimate]))
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.set(xlabel="Iteration", ylabel=f"Mean {noun}")
-    return _finish(figure, axes)
+    return finish(figure, axes)
 
 
 def _focus(axes: Axes, core: Floats, rest: Floats) -> None:
@@ -197,11 +195,3 @@ def _draw_policy(axes: Axes, answer: Solution | Result, x: Ints, y: Ints, edges:
 def _bins(count: int, most: int) -> Floats:
     """Edges that split 0..count-1 into at most `most` runs, equal but for the last."""
     return np.append(np.arange(0, count, -(-count // most)), count)
-
-
-def _finish(figure: Figure, axes: Axes) -> Figure:
-    axes.grid(axis="y", color="0.9")
-    axes.set_axisbelow(True)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
-    return figure

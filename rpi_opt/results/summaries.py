@@ -17,7 +17,7 @@ WIDTH, MAX_ROWS, MAX_ENTRIES = 96, 32, 40
 LEAST_SEEN = 3
 
 
-def _lines(title: str, rows: dict[str, str]) -> str:
+def captioned(title: str, rows: dict[str, str]) -> str:
     indent = " " * 15
     filled = (
         textwrap.fill(text, WIDTH, initial_indent=f"  {name:<13}", subsequent_indent=indent)
@@ -42,7 +42,7 @@ def of_solution(solution: Solution) -> str:
     }
     if (lost := np.flatnonzero(np.isinf(values))).size:
         rows["infinite"] = f"no policy stops the losses from {mdp.labels.name_states(lost)}"
-    return _lines(f"Solution of {mdp}", rows | _evidence(solution))
+    return captioned(f"Solution of {mdp}", rows | _evidence(solution))
 
 
 @summarise.register
@@ -72,7 +72,7 @@ def of_result(result: Result) -> str:
     wide = certificate.gap > WIDE * max(largest(lower), largest(upper))
     if wide and "rpi" in result.algorithm and result.settings.get("gap") is None:
         rows["note"] = "The certificate is wide. Pass gap=... to rpi to grow features and close it."
-    return _lines(f"{result.algorithm} on {mdp}", rows | _evidence(result))
+    return captioned(f"{result.algorithm} on {mdp}", rows | _evidence(result))
 
 
 def _mean(mdp: FiniteMDP, values: Floats) -> float:
@@ -114,7 +114,7 @@ def of_policy(answer: Solution | Result) -> str:
         for a, b in runs
     ]
     entries += ["... to_frame() has all"] * (len(firsts) > MAX_ENTRIES)
-    return _lines("", {"policy": ", ".join(entry.replace(" ", "\xa0") for entry in entries)})
+    return captioned("", {"policy": ", ".join(entry.replace(" ", "\xa0") for entry in entries)})
 
 
 def _grid(axes: list[Scale], names: Any, chosen: Ints) -> str:
@@ -136,4 +136,4 @@ def _grid(axes: list[Scale], names: Any, chosen: Ints) -> str:
     note += ". to_frame() has the rest" * (len(kept) < len(chosen))
     table = zip(["", *side], [map(short, across.levels[columns]), *cells], strict=True)
     lines = (f"{name:>{margin}}" + "".join(f"{c:>{width}}" for c in row) for name, row in table)
-    return "\n".join([_lines("", {"policy": note}), *map(str.rstrip, lines)])
+    return "\n".join([captioned("", {"policy": note}), *map(str.rstrip, lines)])

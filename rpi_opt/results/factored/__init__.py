@@ -1,0 +1,1 @@
+"""The answers for factored models: their records, views and file."""
