@@ -36,6 +36,10 @@ def dense(matrix: Matrix) -> Floats:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
+def is_sorted(values: Ints) -> bool:
+    return bool((values[1:] >= values[:-1]).all())
+
+
 def largest(values: Floats) -> float:
     """The largest magnitude in `values`, or 0 if there are none."""
     return float(max(values.max(initial=0.0), -values.min(initial=0.0)))

@@ -218,6 +218,7 @@ def grid_world(
         states=list(np.ndindex(rows, columns)),
         actions=["up", "right", "down", "left"],
         terminal=terminal,
+        coordinates=["row", "column"],
     )
 
 

@@ -43,13 +43,13 @@ class CheckedModel:
         cls,
         draft: Draft,
         discount: Any = None,
-        minimise: bool | None = None,
+        *,
         terminal: Any = None,
         initial: Any = None,
         coordinates: Any = None,
     ) -> Self:
         """Validate a draft. These settings replace its own, but `terminal` adds to them."""
-        given = {"discount": discount, "minimise": minimise, "initial": initial}
+        given = {"discount": discount, "initial": initial}
         draft = replace(draft, **{key: value for key, value in given.items() if value is not None})
         fields = assemble(draft.with_terminal(terminal))
         labels = fields.pop("labels")

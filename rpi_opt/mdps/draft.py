@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from rpi_opt.arrays import EPS, Floats, Ints, Mask, Matrix, as_floats, freeze
+from rpi_opt.arrays import EPS, Floats, Ints, Mask, Matrix, as_floats, freeze, is_sorted
 from rpi_opt.errors import ModelError
 from rpi_opt.mdps.labels import Labels
 from rpi_opt.mdps.limits import check_size
@@ -52,6 +52,8 @@ class Draft:
     outcomes: Outcomes | None = None
     shares_rows: bool = False
     """Whether to keep `index`, as a post-decision model does."""
+    owns_matrix: bool = False
+    """Whether nothing else holds `matrix`, so that it need not be copied."""
     minimise: bool = False
     discount: Any = None
     terminal: Mask | None = None
@@ -157,17 +159,19 @@ def _order_pairs(draft: Draft, terminal: Mask) -> tuple[Ints, Labels]:
         if (repeated := np.diff(keys[source]) == 0).any():
             raise ModelError(f"The pair {labels.place(source[repeated.argmax()])} is listed twice.")
     source = source[draft.rewards[source] != -np.inf]
-    keys = keys[source]
-    idle = np.bincount(labels.state[source], minlength=n_states) == 0
+    state, action = labels.state[source], labels.action[source]
+    state, action = state.astype(np.int64, copy=False), action.astype(np.int64, copy=False)
+    idle = np.bincount(state, minlength=n_states) == 0
     if (stuck := np.flatnonzero(idle & ~terminal)).size:
         raise ModelError(
             f"There is no feasible action in {labels.name_states(stuck)}. Give each an action, "
             "or declare it terminal."
         )
-    added = np.flatnonzero(idle) * n_actions
-    places = keys.searchsorted(added)
-    state, action = np.divmod(np.insert(keys, places, added), n_actions)
-    return np.insert(source, places, -1), replace(labels, state=state, action=action)
+    if (added := np.flatnonzero(idle)).size:
+        places = state.searchsorted(added)
+        state, action = np.insert(state, places, added), np.insert(action, places, 0)
+        source = np.insert(source, places, -1)
+    return source, replace(labels, state=state, action=action)
 
 
 def _checked_transitions(draft: Draft, rows: Ints, labels: Labels) -> tuple[Transitions, Floats]:
@@ -177,7 +181,7 @@ def _checked_transitions(draft: Draft, rows: Ints, labels: Labels) -> tuple[Tran
         used = np.flatnonzero(np.bincount(rows + 1))
         index, rows = used.searchsorted(rows + 1), used - 1
     empty = rows < 0
-    matrix = _copy_rows(draft.matrix, rows, empty)
+    matrix = _copy_rows(draft.matrix, rows, empty, draft.owns_matrix)
     ending = empty.astype(float)
     if draft.ending is not None:
         ending[~empty] = draft.ending[rows[~empty]]
@@ -225,16 +229,19 @@ def normalising_divisors(sums: Any, terms: Any) -> Any:
     A sum that is 1 to machine precision gives exactly 1, so normalising twice changes nothing.
     """
     error = np.abs(sums - 1)
+    if np.all(exact := error <= terms * (2 * EPS)):
+        return np.ones_like(error)
     allowed = np.minimum((terms + 1) * TYPED_ERROR, MAX_SUM_ERROR)
-    return np.where(error <= 2 * terms * EPS, 1.0, np.where(error <= allowed, sums, np.nan))
+    return np.where(exact, 1.0, np.where(error <= allowed, sums, np.nan))
 
 
-def _copy_rows(source: Matrix, rows: Ints, empty: Mask) -> Matrix:
+def _copy_rows(source: Matrix, rows: Ints, empty: Mask, owned: bool) -> Matrix:
     if not sparse.issparse(source):
         matrix = source[rows] if len(source) else np.zeros((len(rows), source.shape[1]))
         matrix[empty] = 0.0
         return np.ascontiguousarray(matrix)
-    taken = source[rows[~empty]]
+    whole = owned and np.array_equal(rows[~empty], np.arange(source.shape[0]))
+    taken = source if whole else source[rows[~empty]]
     widths = np.zeros(len(rows) + 1, dtype=np.int32)
     widths[1:][~empty] = np.diff(taken.indptr)
     # Within the size limits 32-bit indices suffice, and they make products a quarter faster.
@@ -249,18 +256,20 @@ def _copy_rows(source: Matrix, rows: Ints, empty: Mask) -> Matrix:
 def _kept_outcomes(
     outcomes: Outcomes, source: Ints, live: Mask, n_drafted: int, sums: Floats
 ) -> Outcomes:
-    final = np.full(n_drafted, -1)
-    final[source[live]] = np.flatnonzero(live)
-    pair = final[outcomes.pair]
-    kept = np.flatnonzero((pair >= 0) & (outcomes.probability > 0))
-    kept = kept[np.argsort(pair[kept], kind="stable")]
-    return Outcomes(
-        pair[kept],
-        outcomes.next_state[kept],
-        outcomes.probability[kept] / sums[pair[kept]],
-        outcomes.reward[kept],
-        outcomes.ends[kept],
-    )
+    # A large model usually comes in order and whole, and then nothing is copied.
+    parts = vars(outcomes)
+    if not (live.all() and np.array_equal(source, np.arange(n_drafted))):
+        final = np.full(n_drafted, -1, dtype=np.int32)
+        final[source[live]] = np.flatnonzero(live)
+        parts = parts | {"pair": final[outcomes.pair]}
+    pair = parts["pair"]
+    if not ((possible := (pair >= 0) & (outcomes.probability > 0)).all() and is_sorted(pair)):
+        kept = np.flatnonzero(possible)
+        kept = kept[np.argsort(pair[kept], kind="stable")]
+        parts = {name: part[kept] for name, part in parts.items()}
+    if (sums != 1).any():
+        parts = parts | {"probability": parts["probability"] / sums[parts["pair"]]}
+    return Outcomes(**parts)
 
 
 def _is_state(value: Any, labels: Labels) -> bool:
@@ -268,10 +277,6 @@ def _is_state(value: Any, labels: Labels) -> bool:
         return isinstance(value, Hashable) and value in labels.states
     except TypeError:  # a tuple that holds a list
         return False
-
-
-def terminal_mask(terminal: Any, labels: Labels) -> Mask:
-    return _read_terminal(terminal, labels)[0]
 
 
 def _read_terminal(terminal: Any, labels: Labels) -> tuple[Mask, Floats]:

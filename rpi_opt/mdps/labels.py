@@ -16,7 +16,7 @@ import xarray as xr
 from rpi_opt.arrays import Floats, Ints, Mask, as_floats, dense
 from rpi_opt.errors import InputError, ModelError
 from rpi_opt.mdps.limits import check_size
-from rpi_opt.mdps.matching import align, as_index, show
+from rpi_opt.mdps.matching import align, as_index, own_labels, show
 
 # How many states an error message lists.
 MAX_NAMED = 8
@@ -155,6 +155,10 @@ class Labels:
         Axes beyond `dims` are left alone. What is missing is refused, unless there is a `fill`.
         """
         orders = {dim: self.actions if dim == "action" else self.states for dim in dims}
+        shape, (n_states, n_actions) = getattr(data, "shape", ()), self.shape
+        by_pair = len(shape) == 2 and shape[0] in {len(self.state), n_states * n_actions}
+        if by_pair and shape != self.shape and not own_labels(data, ["state"]):
+            orders.pop("action", None)  # its rows are the pairs in order, so its columns are others
         unnamed = (f"state_{part}" for part in range(_width(self.states[:MAX_NAMED])))
         return align(data, name, orders, fill, self.coordinate_names or unnamed)
 

@@ -14,7 +14,8 @@ from rpi_opt.mdps.chains.long_run import LongRun
 from rpi_opt.mdps.checked import CheckedModel
 from rpi_opt.mdps.draft import check_discount
 from rpi_opt.mdps.graph import ending_chances
-from rpi_opt.mdps.sources import arrays, functions, libraries, logs
+from rpi_opt.mdps.sources import arrays, environments, functions, libraries, logs
+from rpi_opt.mdps.sources import vectorized as batches
 from rpi_opt.mdps.sources.names import Names
 from rpi_opt.mdps.sources.tables import build as tables
 
@@ -175,6 +176,7 @@ class FiniteMDP(CheckedModel):
         terminal: Any = None,
         initial: Any = None,
         coordinates: Any = None,
+        vectorized: bool = False,
         max_states: int = functions.MAX_STATES,
     ) -> FiniteMDP:
         """The model of every state that can be reached from `start`. States are any hashables.
@@ -189,7 +191,14 @@ class FiniteMDP(CheckedModel):
         discount : float
         minimise : bool
             Whether `step` yields costs.
-        terminal : ``terminal(state)`` giving true or false, or a list of states, optional
+        terminal : ``terminal(state)`` giving true or false, a list of states, or a mapping from
+            states to what it is worth to be there, optional
+        initial, coordinates : optional
+            As for the constructor. `initial` replaces the distribution that `start` gives.
+        vectorized : bool
+            Whether the functions take arrays, with a tuple of arrays for tuples. `step` then
+            yields arrays or single values, and ``actions(states)`` maps each action to where it
+            is feasible.
         max_states : int
             With more states than this, the model is refused as endless.
 
@@ -200,7 +209,8 @@ class FiniteMDP(CheckedModel):
         FiniteMDP(3 states, 3 actions, 6 pairs, rewards, discount 0.9)
         """
         check_discount(discount)
-        draft = functions.explore(start, actions, step, terminal, bool(minimise), max_states)
+        dynamics = functions.Dynamics.of(start, actions, step, terminal, minimise, max_states)
+        draft = (batches if vectorized else functions).explore(dynamics)
         return cls.from_draft(draft, discount, initial=initial, coordinates=coordinates)
 
     @classmethod
@@ -286,14 +296,15 @@ class FiniteMDP(CheckedModel):
 
     @classmethod
     def from_gymnasium(cls, env: Any, discount: float) -> FiniteMDP:
-        """The model in the table ``P`` of a toy-text environment, or of its id.
+        """The model of an environment with a toy-text table ``P``, of its id, or of a bare ``P``.
 
-        A transition marked terminated ends the episode. Wrappers and time limits are ignored.
+        A transition marked terminated ends the episode. Wrappers count, time limits aside. An
+        environment whose `step` is seen to depart from its table is refused.
 
         >>> FiniteMDP.from_gymnasium("FrozenLake-v1", discount=0.99)
         FiniteMDP(16 states, 4 actions, 64 pairs, rewards, discount 0.99)
         """
-        return cls.from_draft(libraries.from_gymnasium(env), discount)
+        return cls.from_draft(environments.from_gymnasium(env), discount)
 
     def to_gymnasium(
         self, max_steps: int | None = None, on_infeasible: str = "replace"

@@ -146,6 +146,8 @@ def test_rounded_rows_are_normalised(row):
         ({"costs": R}, "either rewards or costs"),
         ({"transitions": P.transpose(1, 0, 2)}, "from_toolbox"),
         ({"transitions": [sparse.eye_array(4)] * 3}, "from_toolbox"),
+        ({"transitions": P.transpose(0, 2, 1)}, "MATLAB"),
+        ({"transitions": changed(P, (1, 2), 0)}, "action 'z' sum to 0, not 1. A row of zeros"),
         ({"discount": 1.5}, "from 0 to 1"),
         ({"discount": np.nan}, "from 0 to 1"),
         ({"discount": None}, "from 0 to 1"),
@@ -157,6 +159,14 @@ def test_rounded_rows_are_normalised(row):
 def test_bad_input_names_its_cause_and_place(change, message):
     with pytest.raises(ValueError, match=message):
         ro.FiniteMDP(**({"transitions": P, "rewards": R, "discount": 0.9} | NAMES | change))
+
+
+@pytest.mark.parametrize("build", [ro.FiniteMDP, ro.FiniteMDP.from_toolbox])
+@pytest.mark.parametrize("n_actions", [2, 3])
+def test_matlabs_layout_is_named_even_where_the_shape_cannot_tell(build, n_actions):
+    model = Arrays.random(1, 3, n_actions)
+    with pytest.raises(ro.ModelError, match=r"MATLAB's \(S, S, A\)"):
+        build(model.transitions.transpose(0, 2, 1), model.rewards, 0.9)
 
 
 def test_bad_lists_of_pairs_are_named():

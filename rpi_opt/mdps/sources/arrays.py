@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rpi_opt.arrays import Floats, Ints, Mask, Matrix, as_floats, dense
+from rpi_opt.arrays import Floats, Ints, Mask, Matrix, as_floats, dense, is_sorted
 from rpi_opt.errors import ModelError
 from rpi_opt.mdps.draft import MAX_SUM_ERROR, NEGATIVE_NOISE, Draft
 from rpi_opt.mdps.labels import Labels
@@ -161,30 +161,41 @@ def from_outcomes(
     states, actions = np.divmod(keys, max(len(rows.actions), 1))
     outcomes = Outcomes(pair, successor.copy(), chance.copy(), rewards.copy(), ends.copy())
     labels = replace(rows, state=states, action=actions)
-    # Outcomes with one next state are added up, which could hide a negative one.
-    if not (valid := chance >= NEGATIVE_NOISE).all():
+    refuse_negative(labels, outcomes)
+    return sum_outcomes(labels, outcomes)
+
+
+def refuse_negative(labels: Labels, outcomes: Outcomes) -> None:
+    """Refuse a negative probability, which adding those of one next state could hide."""
+    if not (valid := outcomes.probability >= NEGATIVE_NOISE).all():
         row = valid.argmin()
         raise ModelError(
-            f"The probability of next state {show(rows.states[successor[row]])} at "
-            f"{rows.place(row)} is {chance[row]:g}: it must be from 0 to 1."
+            f"The probability of next state {show(labels.states[outcomes.next_state[row]])} at "
+            f"{labels.place(outcomes.pair[row])} is {outcomes.probability[row]:g}: it must be from "
+            "0 to 1."
         )
-    return _sum_outcomes(labels, outcomes)
 
 
-def _sum_outcomes(labels: Labels, outcomes: Outcomes) -> Draft:
-    pair, chance, goes_on = outcomes.pair, outcomes.probability, ~outcomes.ends
-    count = len(labels.state)
-    matrix = sparse.csr_array(
-        (chance[goes_on], (pair[goes_on], outcomes.next_state[goes_on])),
-        shape=(count, len(labels.states)),
-    )
-    with np.errstate(invalid="ignore"):  # infinite rewards on impossible outcomes are dropped
-        paid = np.where(chance > 0, chance * outcomes.reward, 0.0)
-    ending = np.bincount(pair[~goes_on], chance[~goes_on].clip(min=0.0), count).astype(float)
+def sum_outcomes(labels: Labels, outcomes: Outcomes) -> Draft:
+    """The draft of the pairs in `labels`, from their outcomes in any order."""
+    pair, chance, count = outcomes.pair, outcomes.probability, len(labels.state)
+    ends = np.flatnonzero(outcomes.ends)
+    goes_on = ~outcomes.ends if ends.size else slice(None)
+    moves, rows, shape = chance[goes_on], pair[goes_on], (count, len(labels.states))
+    if is_sorted(rows):  # the arrays serve as they are
+        starts = rows.searchsorted(np.arange(count + 1, dtype=rows.dtype)).astype(np.int32)
+        matrix = sparse.csr_array((moves, outcomes.next_state[goes_on], starts), shape)
+    else:
+        matrix = sparse.csr_array((moves, (rows, outcomes.next_state[goes_on])), shape)
+    ending = np.bincount(pair[ends], chance[ends].clip(min=0.0), count).astype(float)
+    with np.errstate(invalid="ignore"):
+        paid = chance * outcomes.reward
+    if some_impossible := not chance.min(initial=1.0) > 0:  # their infinite rewards are dropped
+        paid[~(chance > 0)] = 0.0
     rewards = np.bincount(pair, paid, count).astype(float)
-    # A pair with no possible outcome has no mean, but a reward of -inf still bars it.
-    impossible = np.bincount(pair, chance > 0, count) == 0
-    rewards[pair[impossible[pair] & (outcomes.reward == -np.inf)]] = -np.inf
+    if some_impossible:  # a pair with no possible outcome has no mean, but -inf still bars it
+        impossible = np.bincount(pair, chance > 0, count) == 0
+        rewards[pair[impossible[pair] & (outcomes.reward == -np.inf)]] = -np.inf
     return Draft(labels, rewards, matrix, None, ending, outcomes)
 
 
@@ -192,7 +203,7 @@ def _with_outcome_rewards(labels: Labels, matrix: Matrix, rewards: Matrix) -> Dr
     moves = sparse.coo_array(matrix)
     paid = dense(rewards[moves.row, moves.col]) if moves.nnz else np.zeros(0)
     ends = np.zeros(moves.nnz, dtype=bool)
-    draft = _sum_outcomes(labels, Outcomes(moves.row, moves.col, moves.data.copy(), paid, ends))
+    draft = sum_outcomes(labels, Outcomes(moves.row, moves.col, moves.data.copy(), paid, ends))
     draft.rewards[dense(rewards.max(axis=1)) == -np.inf] = -np.inf
     return replace(draft, matrix=matrix)
 

@@ -5,18 +5,23 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+from scipy import sparse
 
-from rpi_opt.arrays import check_count
+from rpi_opt.arrays import Floats, Ints, as_floats, check_count
 from rpi_opt.errors import ModelError
 from rpi_opt.mdps.draft import NEGATIVE_NOISE, Draft
+from rpi_opt.mdps.labels import Labels
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.matching import show
-from rpi_opt.mdps.sources import arrays
+from rpi_opt.mdps.outcomes import Outcomes
+from rpi_opt.mdps.sources.arrays import refuse_negative, sum_outcomes
 from rpi_opt.mdps.sources.libraries import in_order
 
 # The default limit, which an endless model reaches in a few seconds and 500 MB.
@@ -38,20 +43,55 @@ OUTCOME_FIELDS = 6
 class Dynamics:
     """A user's description of a model."""
 
-    actions: Callable[[Any], Iterable[Hashable]]
+    initial: dict[Hashable, float]
+    actions: Any
+    """A function of the state, or one list for all."""
     step: Callable[[Any, Any], Iterable[Any]]
-    is_terminal: Callable[[Any], Any]
-    barred: float
-    """The reward or cost that bars an action."""
+    terminal: Any
+    """A function of the state, or the terminal states."""
+    values: Mapping[Hashable, float]
+    """What terminal states are worth, if the user says so."""
+    minimise: bool
     max_states: int
 
+    @classmethod
+    def of(
+        cls, start: Any, actions: Any, step: Any, terminal: Any, minimise: bool, max_states: int
+    ) -> Dynamics:
+        """From the arguments of `FiniteMDP.from_function`."""
+        if not (starts := _states(start, "start")):
+            raise ModelError("start must hold at least one state.")
+        if not callable(step):
+            raise ModelError(f"step must be a function of the state and the action, not {step!r}.")
+        if not callable(actions):
+            _check_choices(actions := listed(actions, "actions"))
+        values = terminal if isinstance(terminal, Mapping) else {}
+        if not callable(terminal):
+            terminal = _states([] if terminal is None else terminal, "terminal")
+        initial = (
+            dict(start) if isinstance(start, Mapping) else dict.fromkeys(starts, 1 / len(starts))
+        )
+        limit = check_count(max_states, "max_states")
+        return cls(initial, actions, step, terminal, values, bool(minimise), limit)
+
+    @cached_property
+    def barred(self) -> float:
+        """The reward or cost that bars an action."""
+        return np.inf if self.minimise else -np.inf
+
+    def is_terminal(self, state: Hashable) -> Any:
+        return self.terminal(state) if callable(self.terminal) else state in self.terminal
+
     def choices(self, state: Hashable) -> list[Hashable]:
-        return _listed(self.actions(state), "actions", state)
+        if not callable(self.actions):
+            return self.actions
+        _check_choices(choices := listed(self.actions(state), "actions", state), state)
+        return choices
 
     def outcomes(self, state: Hashable, action: Hashable) -> list[tuple[Any, ...]]:
         """(probability, next state, pay, ends) of whatever can happen. A barred action has none."""
-        listed, kept = _listed(self.step(state, action), "step", state, action), []
-        for outcome in listed:
+        kept = []
+        for outcome in listed(self.step(state, action), "step", state, action):
             try:
                 if len(outcome) == 3:
                     (chance, successor, paid), ends = outcome, False
@@ -90,66 +130,90 @@ class Dynamics:
                 )
 
 
-def explore(start: Any, actions: Any, step: Any, terminal: Any, costs: bool, limit: int) -> Draft:
-    """A draft of everything that `start` leads to."""
-    start = start.to_dict() if isinstance(start, pd.Series) and start.dtype == float else start
-    if not (starts := _states(start, "start")):
-        raise ModelError("start must hold at least one state.")
-    initial = dict(start) if isinstance(start, Mapping) else dict.fromkeys(starts, 1 / len(starts))
-    limit = check_count(limit, "max_states")
-    if not callable(step):
-        raise ModelError(f"step must be a function of the state and the action, not {step!r}.")
-    if not callable(actions):
-        actions = _always(_listed(actions, "actions"))
-    values = terminal if isinstance(terminal, Mapping) else {}
-    if not callable(terminal):
-        terminal = _states([] if terminal is None else terminal, "terminal").__contains__
-    dynamics = Dynamics(actions, step, terminal, np.inf if costs else -np.inf, limit)
-    states = list(starts)
+class Findings:
+    """What a search has found, with states and actions numbered as it met them."""
+
+    def __init__(self, by_outcome: bool = True) -> None:
+        self.by_outcome = by_outcome
+        """Whether `pays` and `ends` run over outcomes. Else each pair has one pay, and goes on."""
+        self.actions: dict[Hashable, int] = {}
+        self.ended: list[int] = []
+        """The terminal states."""
+        self.pairs = array("i")
+        """For each pair: its state, its action, and how many outcomes it has."""
+        self.successors, self.chances, self.pays, self.ends = map(array, "iddb")
+
+    def extend(self, pairs: Ints, successors: Ints, chances: Floats, pays: Any, ends: Any) -> None:
+        """Add pairs and their outcomes. If `ends` is None, there is one pay for each pair."""
+        if ends is not None and not self.by_outcome:
+            spread = np.repeat(self.pays, np.asarray(self.pairs)[2::3])
+            self.pays, self.ends = array("d", spread.tobytes()), array("b", bytes(len(spread)))
+            self.by_outcome = True
+        if ends is None and self.by_outcome:
+            pays, ends = pays.repeat(pairs[:, 2]), np.zeros(len(chances), dtype=bool)
+        stores = self.pairs, self.successors, self.chances, self.pays, self.ends
+        for store, items in zip(stores, (pairs, successors, chances, pays, ends), strict=True):
+            if items is not None:
+                store.frombytes(np.ascontiguousarray(items, store.typecode).ravel().view("u1"))
+        self.check_size()
+
+    def check_size(self) -> None:
+        check_size(len(self.pairs) // 3, OUTCOME_FIELDS * len(self.chances))
+
+    def draft(self, dynamics: Dynamics, states: list[Hashable]) -> Draft:
+        state, action, sizes = np.asarray(self.pairs).reshape(-1, 3).T
+        rank, labels = in_order(np.arange(len(states)), np.fromiter(states, object))
+        columns, names = in_order(np.arange(len(self.actions)), np.fromiter(self.actions, object))
+        pairs = Labels(labels, names, rank[state], columns[action])
+        successor, chance, paid = map(np.asarray, (self.successors, self.chances, self.pays))
+        successor = successor if labels.dtype == object else rank.astype(np.int32)[successor]
+        paid = np.subtract(0.0, paid, out=paid) if dynamics.minimise else paid
+        if self.by_outcome:
+            pair, ends = np.arange(len(state), dtype=np.int32).repeat(sizes), np.asarray(self.ends)
+            outcomes = Outcomes(pair, successor, chance, paid, ends.view(bool))
+            refuse_negative(pairs, outcomes)
+            draft = sum_outcomes(pairs, outcomes)
+        else:
+            rows = chance, successor, np.append(0, sizes).cumsum(dtype=np.int32)
+            matrix = sparse.csr_array(rows, (len(state), len(states)))
+            draft = Draft(pairs, paid, matrix, owns_matrix=True)
+        initial = np.zeros(len(states))
+        initial[rank[: len(dynamics.initial)]] = as_floats([*dynamics.initial.values()], "start")
+        ended, values = [states[number] for number in self.ended], dynamics.values
+        draft = replace(draft, minimise=dynamics.minimise, initial=initial)
+        return draft.with_terminal({one: values[one] for one in ended} if values else ended or None)
+
+
+def explore(dynamics: Dynamics) -> Draft:
+    """A draft of everything that the starts lead to."""
+    states, found, next_scout = list(dynamics.initial), Findings(), FIRST_SCOUT
     numbers = {state: number for number, state in enumerate(states)}
-    action_numbers: dict[Hashable, int] = {}
-    pairs, successors, chances, pays, ending = array("i"), array("i"), array("d"), array("d"), []
-    ended, next_scout = [], FIRST_SCOUT
     for number, state in enumerate(states):  # the list grows as states are found
-        if terminal(state):
-            ended.append(state)
+        if dynamics.is_terminal(state):
+            found.ended.append(number)
             continue
-        choices = dynamics.choices(state)
-        _check_choices(choices, state)
-        for action in choices:
+        for action in dynamics.choices(state):
             outcomes = dynamics.outcomes(state, action)
             for chance, successor, paid, ends in outcomes:
-                found = numbers.get(successor)
-                if ends and not (values and successor in values):
-                    ending.append(len(chances))
-                    found = number if found is None else found
-                elif found is None:
-                    found = numbers[successor] = len(states)
+                reached = numbers.get(successor)
+                if reached is None and ends and successor not in dynamics.values:
+                    reached = number
+                elif reached is None:
+                    reached = numbers[successor] = len(states)
                     states.append(successor)
                     dynamics.check_growth(len(states), successor)
-                successors.append(found)
-                chances.append(chance)
-                pays.append(paid)
-            column = action_numbers.setdefault(action, len(action_numbers))
-            pairs.extend((number, column, len(outcomes)))
-        check_size(len(pairs) // 3, OUTCOME_FIELDS * len(chances))
-        if len(chances) >= next_scout:
+                found.successors.append(reached)
+                found.chances.append(chance)
+                found.pays.append(paid)
+                found.ends.append(bool(ends))
+            column = found.actions.setdefault(action, len(found.actions))
+            if outcomes:
+                found.pairs.extend((number, column, len(outcomes)))
+        found.check_size()
+        if len(found.chances) >= next_scout:
             _scout(dynamics, states)
             next_scout *= 10
-
-    owner, column_of, sizes = np.asarray(pairs).reshape(-1, 3).T
-    rank, labels = in_order(np.arange(len(states)), np.fromiter(states, object))
-    action_rank, names = in_order(
-        np.arange(len(action_numbers)), np.fromiter(action_numbers, object)
-    )
-    flags = np.zeros(len(chances), dtype=bool)
-    flags[ending] = True
-    indices = rank[owner].repeat(sizes), action_rank[column_of].repeat(sizes), rank[successors]
-    rewards = 0.0 - np.asarray(pays) if costs else np.asarray(pays)
-    draft = arrays.from_outcomes(*indices, chances, rewards, flags, labels, names)
-    return replace(draft, minimise=costs, initial=initial).with_terminal(
-        {state: values[state] for state in ended} if values else ended
-    )
+    return found.draft(dynamics, states)
 
 
 def _scout(dynamics: Dynamics, known: list[Hashable]) -> None:
@@ -174,37 +238,39 @@ def _scout(dynamics: Dynamics, known: list[Hashable]) -> None:
                 break
 
 
-def _always(choices: list[Hashable]) -> Callable[[Any], list[Hashable]]:
-    return lambda state: choices
-
-
 def _states(given: Any, name: str) -> dict[Hashable, None]:
+    if isinstance(given, pd.Series | xr.DataArray):
+        raise ModelError(f"{name} could mean its labels or its values. Pass a list, or a dict.")
     single = isinstance(given, str | bytes | tuple | frozenset) or not np.iterable(given)
     try:
-        return dict.fromkeys([given] if single else _listed(given, name))
+        return dict.fromkeys([given] if single else listed(given, name))
     except TypeError as cause:
         raise ModelError(f"{name} must hold hashable states, such as tuples: {cause}.") from None
 
 
-def _listed(items: Any, name: str, *arguments: Any) -> list[Any]:
+def listed(items: Any, name: str, *arguments: Any, limit: int = MAX_YIELDED) -> list[Any]:
+    """What the user's function `name` gave for these arguments."""
     try:
         iterator = iter(items)
     except TypeError:
         fault = f"must give a sequence or yield its items, not {items!r}"
     else:
-        listed = list(islice(iterator, MAX_YIELDED + 1))
-        if len(listed) <= MAX_YIELDED:
-            return listed
-        fault = f"gives more than {MAX_YIELDED:,} items. Cap them"
-    call = f"({', '.join(map(show, arguments))})" if arguments else ""
-    raise ModelError(f"{name}{call} {fault}.")
+        taken = list(islice(iterator, limit + 1))
+        if len(taken) <= limit:
+            return taken
+        fault = f"gives more than {limit:,} items. Cap them"
+    raise ModelError(f"{_call(name, arguments)} {fault}.")
 
 
-def _check_choices(choices: list[Hashable], state: Hashable) -> None:
+def _check_choices(choices: list[Hashable], *state: Hashable) -> None:
     try:
         if len(set(choices)) == len(choices):
             return
         fault = "lists an action twice"
     except TypeError as cause:
         fault = f"must give hashable actions: {cause}"
-    raise ModelError(f"actions({show(state)}) {fault}.")
+    raise ModelError(f"{_call('actions', state)} {fault}.")
+
+
+def _call(name: str, arguments: tuple[Any, ...]) -> str:
+    return f"{name}({', '.join(map(show, arguments))})" if arguments else name
