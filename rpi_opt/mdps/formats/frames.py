@@ -35,7 +35,6 @@ TABLE_FORMATS = {
     ".txt": TableFormat(read_delimited, partial(write_delimited, separator="\t")),
     ".xlsx": TableFormat(read_workbook, write_workbook),
 }
-FRAME_WRITERS = TABLE_FORMATS
 
 
 def read_table(path: FilePath, layout: Layout, decimal: Any = None, sheet: Any = None) -> Table:

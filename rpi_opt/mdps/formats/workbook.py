@@ -45,7 +45,7 @@ def read_workbook(path: FilePath, layout: Layout, decimal: str | None, sheet: st
                 if position in percent and type(value) in (int, float):
                     value *= 100 if "%" in row[position].number_format else 1
                 column.append(int(value) if isinstance(value, float) and value % 1 == 0 else value)
-    frame = pd.DataFrame(columns, dtype=object).reindex(columns=range(len(header)))
+    frame = pd.DataFrame(columns, dtype=object)
 
     def locate(row: int) -> str:
         return f"row {above + row + 1} of sheet {chosen.title!r}"

@@ -39,14 +39,16 @@ class Table:
 
     @classmethod
     def of(
-        cls, frame: pd.DataFrame, header: list[Any], layout: Layout, locate: Any, **options: bool
+        cls, columns: Any, header: list[Any], layout: Layout, locate: Any, **options: bool
     ) -> Table:
-        """The columns that `layout` wants, without blank rows and remarks."""
+        """The columns that `layout` wants, without blank rows and remarks. They go by position."""
         found = layout.find(header)
-        cells = {role: _cells(frame.iloc[:, position]) for role, position in found.items()}
+        cells = {role: _cells(columns[position]) for role, position in found.items()}
         names = {role: header[position] for role, position in found.items()}
-        ignored = [name for name in header if name != "" and name not in names.values()]
-        table = cls(cells, names, np.arange(len(frame)), locate, ignored, **options)
+        ignored = [name for at, name in enumerate(header) if str(name) and at not in found.values()]
+        table = cls(
+            cells, names, np.arange(len(next(iter(cells.values())))), locate, ignored, **options
+        )
         filled = sum(pd.notna(column).astype(np.int16) for column in cells.values())
         for row in np.flatnonzero(filled == 1):
             filled[row] = not str(table.filled(row)[0]).strip().startswith(REMARKS)
@@ -68,7 +70,8 @@ class Table:
         index = frame.index
         levels = [name for name in index.names if name is not None and name not in frame]
         frame = frame.reset_index(levels) if levels else frame
-        return cls.of(frame, list(frame.columns), layout, lambda row: f"row {show(index[row])}")
+        columns = [column for _, column in frame.items()]
+        return cls.of(columns, list(frame.columns), layout, lambda row: f"row {show(index[row])}")
 
     @property
     def paid(self) -> str:

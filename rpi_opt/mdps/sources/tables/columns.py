@@ -125,11 +125,12 @@ class Layout:
                 f"{', '.join(self.needed)}, and has {', '.join(map(repr, header[:20])) or 'none'}."
                 + "".join(HINTS.get(need, "") for need in missing if "action" in self.needed)
             )
+        keys = {"", *map(letters, header)}
         for position in sorted(set(range(len(header))) - set(found.values())):
-            self._check_ignored(header[position], header, found)
+            self._check_ignored(header[position], keys, found)
         return found
 
-    def _check_ignored(self, name: Any, header: Sequence[Any], found: dict[str, int]) -> None:
+    def _check_ignored(self, name: Any, keys: set[str], found: dict[str, int]) -> None:
         key = letters(name)
         meant = "terminal" if difflib.get_close_matches(key, ["terminal"], cutoff=0.8) else key
         for role, (pattern, purpose) in DOUBTFUL.items():
@@ -138,8 +139,7 @@ class Layout:
                     f"If the column {name!r} {purpose}, call it {role}. If not, give it a name "
                     "less like that."
                 )
-        lone = _before(key) not in {"", *map(letters, header)}
-        if lone and "next_state" in self.needed and "state" not in found:
+        if _before(key) not in keys and "next_state" in self.needed and "state" not in found:
             raise ModelError(
                 f"The column {name!r} has no twin. A coordinate needs two columns, such as stock "
                 "and next_stock. If it is not one, give it a name without 'next'."
