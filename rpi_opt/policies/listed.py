@@ -49,11 +49,17 @@ class ListedSimulator:
         used = sum(map(model.probabilities, self.plan.policies), np.zeros(mdp.n_pairs)) > 0
         self.moves = moves = _outcomes(mdp, used)
         self._chance = Lottery(moves.pair, moves.probability)
-        self._over = model.terminal
+        self._over, reached = model.terminal, _reached(mdp, moves)
         if self.horizon is None and self.discount == 1:
-            # Where the total is finite, a state that is never left pays nothing more.
-            self._over = self._over | (self.plan.long_run.classes >= 0)
-        self._measure(_reached(mdp, moves))
+            endless = self.plan.long_run.classes >= 0
+            paying = model.average(np.abs(model.rewards), self.plan.stationary()) > 0
+            if (states := np.flatnonzero(reached & endless & paying)).size:
+                raise InputError(
+                    f"The policy returns for ever to {mdp.labels.name_states(states)}, so at "
+                    "discount 1 it has no finite total. Pass horizon=... to count that many steps."
+                )
+            self._over = self._over | endless
+        self._measure(reached)
 
     def start(self, count: int, rng: np.random.Generator) -> Ints:
         return self._first.draw(np.zeros(count, dtype=int), rng)
@@ -77,11 +83,6 @@ class ListedSimulator:
         mdp, model, moves = self.mdp, self.mdp.pairs, self.moves
         origin, shocks, self.largest_value = model.state[moves.pair], [0.0], 0.0
         for policy, values, later in self.plan.backwards():
-            if (lost := np.flatnonzero(reached & np.isinf(values))).size:
-                raise InputError(
-                    f"The policy never stops paying from {mdp.labels.name_states(lost)}, so its "
-                    "total is infinite. Pass horizon=... to count only that many steps."
-                )
             values = values + mdp.terminal_rewards
             met = np.flatnonzero(reached[origin] & (model.probabilities(policy)[moves.pair] > 0))
             future = np.where(moves.ends[met], 0.0, later[moves.next_state[met]])
