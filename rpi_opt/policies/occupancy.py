@@ -1,6 +1,5 @@
 """Where a policy spends its time."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.chains.solver import ChainSolver
 from rpi_opt.mdps.labels import as_variable
 from rpi_opt.policies.plans import Plan
 
@@ -24,18 +24,18 @@ def state_distribution(mdp: FiniteMDP, policy: Any, *, long_run: bool = False) -
     array([0.1 , 0.09, 0.81])
     """
     plan, model = Plan.read(mdp, policy, None), mdp.pairs
-    start, live = model.initial * ~model.terminal, ~model.terminal
+    start, endless = model.initial * ~model.terminal, long_run or model.discount == 1
     if not start.any():
         raise InputError("Every episode starts in a terminal state, so no step is ever taken.")
-    backwards, endless = model.chain(plan.stationary()).T, long_run or model.discount == 1
-    visits = plan.long_run.distribution(start) if endless else 0 * start
+    visits = plan.long_run.distribution(start) if endless else np.zeros(len(start))
     if not visits.any():
-        solver = replace(
-            model.solver(), discount=1.0 if endless else mdp.discount, stochastic=False
-        )
         # A circle that is never reached would leave the equations at discount 1 without a solution.
-        passing = 1.0 * (plan.long_run.classes < 0) if endless else np.ones(len(start))
-        visits = solver.solve(backwards @ sparse.diags_array(passing), start).clip(min=0) * live
+        counted = ~model.terminal & (plan.long_run.classes < 0 if endless else True)
+        backwards = sparse.diags_array(1.0 * counted) @ model.chain(plan.stationary()).T
+        solver = ChainSolver(1.0 if endless else mdp.discount, stochastic=False)
+        # With the right total to start from, no slow part is left on a chain that mixes quickly.
+        guess = None if endless else counted / counted.sum() / (1 - mdp.discount)
+        visits = solver.solve(backwards, start, guess).clip(min=0)
     columns = mdp.labels.coordinates.drop(columns="state", errors="ignore").items()
     shares = mdp.labels.over_states(visits / visits.sum(), "share")
     return shares.assign_coords({name: as_variable("state", column) for name, column in columns})
