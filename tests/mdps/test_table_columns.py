@@ -149,10 +149,12 @@ def test_rewards_by_state_pair_or_outcome(read, rewards, expected):
     assert mdp.minimise == ("cost" in rewards)
 
 
-def test_rewards_may_be_a_series_over_one_coordinate():
+def test_rewards_may_be_a_series_or_a_mapping():
     rewards = pd.Series([5, 7], pd.Index(["high", "low"], name="season"), name="reward")
     mdp = FiniteMDP.from_table(frame(SHOP).drop(columns="reward"), 0.9, rewards=rewards)
     assert mdp.step_rewards.tolist() == [7, 5, 5]
+    mdp = FiniteMDP.from_table(frame(MOVES), 0.9, terminal="out", rewards={"B": 2, "A": 1})
+    assert mdp.step_rewards.tolist() == [1, 1, 2, 0]
 
 
 def test_russell_and_norvigs_grid_from_two_files(read):
@@ -189,6 +191,7 @@ def test_a_row_with_no_action_gives_a_terminal_value(read):
 @pytest.mark.parametrize(
     ("text", "rewards", "message"),
     [
+        ("x,action,next_x,x_next,probability,reward\n0,0,0,1,1,1", None, "both give the next"),
         (MOVES, None, "no reward or cost column.*rewards=FILE"),
         (SHOP, "stock,reward\n0,1", "has a reward column, so it takes no other"),
         (MOVES, "state,reward\nA,1", "No reward is listed for the state 'B' in line 5"),

@@ -72,6 +72,16 @@ def test_rewards_in_a_second_sheet_and_a_choice_of_models(tmp_path):
             costs(path, sheet=sheet)
 
 
+def test_a_stray_cell_far_away_and_merged_cells(tmp_path):
+    made = openpyxl.load_workbook(path := book(tmp_path / "pump.xlsx", Model=ROWS))
+    made["Model"]["XFD1"] = made["Model"]["XFD50000"] = "note"
+    made.save(path)
+    np.testing.assert_allclose(costs(path), COSTS, atol=2e-6)
+    PUMP.set_index(["state", "action"]).to_excel(path)
+    with pytest.raises(ro.InputError, match=r"state in row 3 .* A merged cell"):
+        costs(path)
+
+
 def test_labels_are_written_as_text(tmp_path):
     labels = ["=1+1", "#N/A", "+a", "007", 10**17]
     ro.write_mdp(ro.FiniteMDP(np.eye(5), np.ones(5), 0.9, states=labels), tmp_path / "m.xlsx")
@@ -109,12 +119,16 @@ def test_two_matlab_files_whose_shape_cannot_tell_the_layout(tmp_path):
     io.savemat(paid := tmp_path / "R.mat", {"R": R[:, [0, 1, 1]]})
     np.testing.assert_allclose(ro.solve(ro.read_mdp(moves, 0.9, rewards=paid)).values, FOREST)
     (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3".ljust(124) + b"\0\2IM")
+    io.savemat(tmp_path / "turned.mat", {"P": P.transpose(0, 2, 1), "R": R})
+    with pytest.raises(FileNotFoundError):
+        ro.read_mdp(moves, 0.9, rewards=tmp_path / "absent.mat")
     (tmp_path / "text.mat").write_text("P = [1]")
     for path, options, message in [
         (moves, {}, "rewards=FILE"),
         (paid, {}, "holds R, and no P"),
         (moves, {"rewards": moves}, "holds P, and no R"),
         (moves, {"log": True}, "log applies to tables"),
+        (tmp_path / "turned.mat", {}, r"must be \(S, S, A\)"),
         (tmp_path / "new.mat", {}, "-v7"),
         (tmp_path / "text.mat", {}, "is damaged"),
     ]:

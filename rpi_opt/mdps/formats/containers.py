@@ -60,6 +60,8 @@ def reading(path: FilePath, kind: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"{path}: {error}") from None
+    except (FileNotFoundError, PermissionError, IsADirectoryError):  # of a second file
+        raise
     except DAMAGE as error:
         raise InputError(f"{path}: The file is damaged, or is not {kind} ({error}).") from error
 

@@ -43,6 +43,11 @@ def read(path: FilePath, terminal: Any, decimal: Any = None, rewards: Any = None
         )
     matrices, table = _by_action(held["transitions"]), paid[kind := kinds.pop()]
     shape = matrices[0].shape[0], len(matrices)
+    if matrices[0].shape != (shape[0],) * 2:
+        raise InputError(
+            f"P must be (S, S, A), or a cell of (S, S) matrices, not {held['transitions'].shape}. "
+            "If it is (S, A, S), save permute(P, [1 3 2])."
+        )
     if table.dtype == object or table.ndim == 3 or (shape[1] == 1 and min(table.shape) > 1):
         table = _by_action(table)
     elif (table := dense(table)).shape != shape and 1 in table.shape:  # MATLAB has no vectors

@@ -96,6 +96,8 @@ class Table:
             raise ModelError(
                 f"The {role.replace('_', ' ', 1)} in {self.where(row)} is missing; the row has "
                 f"{', '.join(map(show, self.filled(row)))}. Fill it in, or delete the row."
+                + " A merged cell fills only its first row."
+                * (" of sheet " in self.where(row))
             )
 
 

@@ -83,11 +83,17 @@ class Layout:
         }
         roles = [role or spare.get(key) for role, key in zip(roles, keys, strict=True)]
         # A column with a twin for the next step is a coordinate, but logs also list next actions.
-        twins = {_before(key): position for position, key in enumerate(keys)}
-        for first, key in enumerate(keys if "next_state" in self.needed else ()):
-            if key and key in twins and roles[first] not in ("state", "action") and key != "reward":
-                name = str(header[first]).strip()
-                roles[first], roles[twins[key]] = f"state ({name})", f"next_state ({name})"
+        followed = set(map(_before, keys)) - {"", "reward"} if "next_state" in self.needed else ()
+        coordinates = {
+            key: f"state ({str(name).strip()})"
+            for key, name, role in zip(keys, header, roles, strict=True)
+            if key in followed and role not in ("state", "action")
+        }
+        for position, key in enumerate(keys):
+            if key in coordinates:
+                roles[position] = coordinates[key]
+            elif _before(key) in coordinates:
+                roles[position] = f"next_{coordinates[_before(key)]}"
         return roles
 
     def header_among(self, rows: Sequence[Sequence[Any]]) -> int:

@@ -20,7 +20,7 @@ from rpi_opt.mdps.sources.tables.cells import Table
 from rpi_opt.mdps.sources.tables.columns import LOG, NUMBERS, Layout, kind_of
 from rpi_opt.mdps.sources.tables.label_columns import number, number_states
 from rpi_opt.mdps.sources.tables.numbers import read_flags, read_numbers
-from rpi_opt.mdps.sources.tables.rewards import join_rewards, rewards_layout
+from rpi_opt.mdps.sources.tables.rewards import as_columns, join_rewards, rewards_layout
 
 # Past this many states, searching for the one that a typo meant would take seconds.
 MAX_SUGGESTED = 10_000
@@ -66,7 +66,7 @@ class Moves:
 
     def check_next_states(self, remedy: str) -> None:
         """Refuse a state that is entered and never left. `remedy` is formatted with its label."""
-        has_rows, states = self.has_rows, self.labels.states
+        has_rows, states, names = self.has_rows, self.labels.states, self.labels.coordinate_names
         if not (dangling := ~(has_rows | self.terminal)[self.successor] & ~self.ends).any():
             return
         label = states[self.successor[row := dangling.argmax()]]
@@ -76,6 +76,11 @@ class Moves:
         raise ModelError(
             f"The next state {show(label)} in {self.table.where(row)} has no rows of its own"
             + (f", like {others:,} more. " if others else ". ")
+            + (
+                f"Its coordinates are the columns with a twin: {', '.join(names)}. "
+                if names
+                else ""
+            )
             + (f"Did you mean {close[0]!r}? " if close else "")
             + f"If the episode ends there, declare it terminal: pass terminal=[{show(label)}] "
             f"(--terminal on the command line), {remedy}"
@@ -131,7 +136,7 @@ def read_moves(source: Any, layout: Layout, terminal: Any, decimal: Any, rewards
     numbers, listed = read_numbers(table, NUMBERS, decimal), np.zeros(len(state))
     paid = table.paid
     if rewards is not None:
-        rewards = Table.of_frame(rewards, rewards_layout(table))
+        rewards = Table.of_frame(as_columns(rewards), rewards_layout(table))
         paid = rewards.paid
         numbers[paid], listed = join_rewards(table, rewards, decimal, declares, layout is LOG)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,16 @@ def rewards_layout(moves: Table) -> Layout:
     names = {role: NAMES[role] for role in ("state", "action", "next_state", "reward", "cost")}
     own = {role: [moves.header[role]] for role in moves.cells if role != kind_of(role)}
     return Layout(names | own, [PAID])
+
+
+def as_columns(rewards: Any) -> Any:
+    """A series, or a mapping to numbers, holds rewards by state unless its names say otherwise."""
+    if isinstance(rewards, Mapping) and all(map(np.isscalar, rewards.values())):
+        rewards = pd.Series(rewards)
+    if not isinstance(rewards, pd.Series):
+        return rewards
+    named = rewards.rename_axis("state") if rewards.index.names == [None] else rewards
+    return named.rename("reward") if named.name is None else named
 
 
 def join_rewards(
