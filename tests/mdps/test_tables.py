@@ -147,6 +147,7 @@ FAULTS = [
     (HEADER, "no rows"),
     ("", "empty"),
     (PUMP.replace("worn", "usé").encode("cp1252"), "not UTF-8"),
+    (PUMP.encode() + b"\n" * 20_000 + b"us\xe9,a,good,1,0", "not UTF-8"),
     (PUMP.encode("utf-16"), "not UTF-8"),
 ]
 

@@ -1,38 +1,31 @@
 """Reading and writing models. A format is one entry in `FORMATS`."""
 
-from __future__ import annotations
-
+import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.draft import Draft
-from rpi_opt.mdps.formats import matlab, outcome_table, packing
+from rpi_opt.mdps.formats import containers, matlab, outcome_table
 from rpi_opt.mdps.formats.containers import FilePath, by_suffix, reading
 from rpi_opt.mdps.formats.frames import TABLE_FORMATS
+from rpi_opt.mdps.formats.packing import pack_mdp, read_archive, unpack_draft
 from rpi_opt.mdps.model import FiniteMDP
 
 __all__ = ["read_mdp", "write_mdp"]
 
 
-class ModelFormat(NamedTuple):
-    """How to read a file into a draft, and how to write a model, if that can be done."""
-
-    read: Callable[..., Draft]
-    write: Callable[[FiniteMDP, FilePath], None] | None
-    options: tuple[str, ...] = ()
-    """Which of `read_mdp`'s keywords the reader takes, after the path, `terminal` and `decimal`."""
-
-
-_TABLE = ModelFormat(
-    outcome_table.read, outcome_table.write, ("rewards", "sheet", "log", "never_left")
-)
-FORMATS = {
-    **dict.fromkeys(TABLE_FORMATS, _TABLE),
-    ".npz": ModelFormat(packing.read_npz, packing.write_npz),
-    ".nc": ModelFormat(packing.read_netcdf, packing.write_netcdf),
-    ".mat": ModelFormat(matlab.read, None, ("rewards",)),
+# For each suffix, a reader that gives a draft, and a writer if there is one. A reader's
+# parameters say which of `read_mdp`'s keywords apply.
+FORMATS: dict[str, tuple[Callable[..., Draft], Callable[[FiniteMDP, FilePath], None] | None]] = {
+    **dict.fromkeys(TABLE_FORMATS, (outcome_table.read, outcome_table.write)),
+    ".npz": (read_archive, lambda mdp, path: containers.write_npz(pack_mdp(mdp), path)),
+    ".nc": (
+        lambda path: unpack_draft(containers.read_netcdf(path)),
+        lambda mdp, path: containers.write_netcdf(pack_mdp(mdp), path),
+    ),
+    ".mat": (matlab.read, None),
 }
 
 
@@ -78,32 +71,28 @@ def read_mdp(
     ...     read_mdp(path, discount=0.9).costs.values
     array([[2.5]])
     """
-    read, _, taken = by_suffix(path, FORMATS)
+    read, _ = by_suffix(path, FORMATS)
     given = {"rewards": rewards, "sheet": sheet, "log": log or None, "never_left": never_left}
     options = {name: value for name, value in given.items() if value is not None}
-    if spare := options.keys() - taken:
+    if spare := options.keys() - (taken := inspect.signature(read).parameters):
         raise InputError(f"{path}: {spare.pop()} applies to tables, and not to this kind of file.")
+    if "terminal" in taken:  # a table needs them to tell an ending from a slip
+        options, terminal = options | {"terminal": terminal, "decimal": decimal}, None
     with reading(path, f"a model in {Path(path).suffix} format"):
-        draft = read(path, terminal, decimal, **options)
+        draft = read(path, **options)
         if discount is None and draft.discount is None:
             raise InputError(
                 "The file holds no discount. Pass discount=... (--discount on the command line)."
             )
-        return FiniteMDP.from_draft(draft, discount, initial=initial)
+        return FiniteMDP.from_draft(draft, discount, terminal=terminal, initial=initial)
 
 
 def write_mdp(mdp: FiniteMDP, path: FilePath) -> None:
     """Write a model to a file, whose suffix gives its format.
 
-    Parameters
-    ----------
-    mdp : FiniteMDP
-    path : str or path
-        A .nc or .npz file keeps everything. A .csv, .tsv or .xlsx table has one row for each
-        outcome and a column for each coordinate, and keeps no discount or initial distribution.
+    A .nc or .npz file keeps everything. A .csv, .tsv or .xlsx table has one row for each outcome
+    and a column for each coordinate, and keeps no discount or initial distribution.
 
-    Examples
-    --------
     >>> import tempfile
     >>> from rpi_opt.mdps import forest
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -113,5 +102,5 @@ def write_mdp(mdp: FiniteMDP, path: FilePath) -> None:
     """
     if not isinstance(mdp, FiniteMDP):
         raise InputError(f"write_mdp takes a FiniteMDP and then a path, not {type(mdp).__name__}.")
-    writers = {suffix: entry.write for suffix, entry in FORMATS.items() if entry.write}
+    writers = {suffix: write for suffix, (_, write) in FORMATS.items() if write}
     by_suffix(path, writers)(mdp, path)

@@ -1,7 +1,5 @@
 """Our versioned binary files: a set of named arrays, in netCDF or in an .npz archive."""
 
-from __future__ import annotations
-
 import csv
 import json
 import os

@@ -1,7 +1,5 @@
 """Tables as files: which reader and writer each suffix has, and the cells of a data frame."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """MATLAB files in the layout of its MDP toolbox: P is (S, S, A), or a cell of (S, S) matrices."""
 
-from __future__ import annotations
-
 import math
 import os
 from dataclasses import replace
@@ -27,10 +25,9 @@ VARIABLES = {
 }
 
 
-def read(path: FilePath, terminal: Any, decimal: Any = None, rewards: Any = None) -> Draft:
+def read(path: FilePath, rewards: Any = None) -> Draft:
     """The model in one file, or in two if `rewards` names the other."""
-    held = _load(path, "transitions")
-    paid = held
+    held = paid = _load(path, "transitions")
     if rewards is not None:
         if not isinstance(rewards, str | os.PathLike) or Path(rewards).suffix.lower() != ".mat":
             raise InputError("The rewards of a .mat file must be in another .mat file.")
@@ -54,7 +51,7 @@ def read(path: FilePath, terminal: Any, decimal: Any = None, rewards: Any = None
         table = table.ravel()
     draft = from_toolbox(matrices, table, kind, None, Names())
     discount = held["discount"].item() if "discount" in held else None
-    return replace(draft, discount=discount).with_terminal(terminal)
+    return replace(draft, discount=discount)
 
 
 def _load(path: FilePath, *needed: str) -> dict[str, Any]:

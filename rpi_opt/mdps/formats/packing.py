@@ -1,7 +1,5 @@
 """A model as named arrays and back, losing nothing and needing no pickle."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,8 +16,7 @@ from scipy import sparse
 from rpi_opt.arrays import Ints, Matrix
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.draft import Draft
-from rpi_opt.mdps.formats import containers
-from rpi_opt.mdps.formats.containers import FilePath
+from rpi_opt.mdps.formats.containers import FilePath, read_npz
 from rpi_opt.mdps.labels import Labels, make_labels
 from rpi_opt.mdps.model import FiniteMDP
 from rpi_opt.mdps.outcomes import Outcomes
@@ -36,33 +33,14 @@ TAGGED: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     Decimal: (str, Decimal),
 }
 _READERS = {kind.__name__: read for kind, (_, read) in TAGGED.items()}
-# The fields of a draft that are stored as they are, and their variables.
-FIELDS = {
-    "terminal": "terminal",
-    "initial": "initial",
-    "terminal_values": "terminal_value",
-    "counts": "pair_count",
-}
 # The arguments of FiniteMDP that an archive saved with NumPy may hold, beside its three arrays.
 OPTIONAL = ("discount", "feasible", "states", "actions", "terminal", "initial")
 
 
-def write_netcdf(mdp: FiniteMDP, path: FilePath) -> None:
-    containers.write_netcdf(pack_mdp(mdp), path)
-
-
-def write_npz(mdp: FiniteMDP, path: FilePath) -> None:
-    containers.write_npz(pack_mdp(mdp), path)
-
-
-def read_netcdf(path: FilePath, terminal: Any, decimal: Any = None) -> Draft:
-    return _unpack_draft(containers.read_netcdf(path)).with_terminal(terminal)
-
-
-def read_npz(path: FilePath, terminal: Any, decimal: Any = None) -> Draft:
+def read_archive(path: FilePath) -> Draft:
     """One of our archives, or plain arrays that are named like the arguments of `FiniteMDP`."""
-    if isinstance(data := containers.read_npz(path), xr.Dataset):
-        return _unpack_draft(data).with_terminal(terminal)
+    if isinstance(data := read_npz(path), xr.Dataset):
+        return unpack_draft(data)
     if "transitions" not in data or data.keys() - {"transitions", "rewards", "costs", *OPTIONAL}:
         raise InputError(
             f"The archive holds {', '.join(data) or 'nothing'}. It needs transitions, of shape "
@@ -73,7 +51,7 @@ def read_npz(path: FilePath, terminal: Any, decimal: Any = None) -> Draft:
     names = Names.of(held.get("states"), held.get("actions"))
     draft = from_arrays(held["transitions"], *paid, held.get("feasible"), names)
     draft = replace(draft, discount=held.get("discount"), initial=held.get("initial"))
-    return draft.with_terminal(held.get("terminal")).with_terminal(terminal)
+    return draft.with_terminal(held.get("terminal"))
 
 
 def pack_mdp(mdp: FiniteMDP) -> xr.Dataset:
@@ -101,10 +79,10 @@ def pack_mdp(mdp: FiniteMDP) -> xr.Dataset:
         }
     attrs: dict[str, Any] = {"discount": mdp.discount}
     if mdp.terminal_rewards.any():  # which version 1 would leave out
-        variables["terminal_value"] = "state", mdp.terminal_values.values
+        variables["terminal_values"] = "state", mdp.terminal_values.values
         attrs["format_version"] = 2
     if mdp.pair_counts is not None:
-        variables["pair_count"] = "pair", mdp.pair_counts
+        variables["counts"] = "pair", mdp.pair_counts
     if mdp.labels.coordinate_names:  # netCDF gives the name "coordinates" a meaning of its own
         attrs["coordinate_names"] = json.dumps(mdp.labels.coordinate_names)
     for name, labels in ("state", mdp.states), ("action", mdp.actions):
@@ -117,10 +95,10 @@ def pack_mdp(mdp: FiniteMDP) -> xr.Dataset:
 
 def unpack_mdp(data: xr.Dataset) -> FiniteMDP:
     """The model that `pack_mdp` stored, validated like any other."""
-    return FiniteMDP.from_draft(_unpack_draft(data))
+    return FiniteMDP.from_draft(unpack_draft(data))
 
 
-def _unpack_draft(data: xr.Dataset) -> Draft:
+def unpack_draft(data: xr.Dataset) -> Draft:
     minimise = "pair_cost" in data
     paid = "cost" if minimise else "reward"
 
@@ -145,7 +123,8 @@ def _unpack_draft(data: xr.Dataset) -> Draft:
         )
     ending, shares_rows = data["ending"].values, index is not None
     draft = Draft(labels, rewards(f"pair_{paid}"), matrix, index, ending, outcomes, shares_rows)
-    stored = {field: data[name].values for field, name in FIELDS.items() if name in data}
+    fields = data.keys() & {"terminal", "terminal_values", "initial", "counts"}
+    stored: dict[str, Any] = {str(name): data[name].values for name in fields}
     return replace(draft, minimise=minimise, discount=data.attrs["discount"], **stored)
 
 
@@ -182,10 +161,10 @@ def positions(stored: xr.DataArray, count: int) -> Ints:
 def _unpack_labels(data: xr.Dataset, name: str) -> pd.Index:
     if name not in data.variables:
         labels: Any = [label_from_json(label) for label in json.loads(data.attrs[f"{name}_labels"])]
-    elif (labels := data[name].values).dtype.kind == "i" and (
-        labels == np.arange(len(labels))
-    ).all():
-        labels = range(len(labels))
+    else:
+        labels = data[name].values
+        if labels.dtype.kind == "i" and (labels == np.arange(len(labels))).all():
+            labels = range(len(labels))
     return make_labels(labels, len(labels), f"{name}s")
 
 

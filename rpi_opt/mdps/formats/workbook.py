@@ -1,7 +1,5 @@
 """Tables in Excel workbooks, under the same rules as in text files."""
 
-from __future__ import annotations
-
 import warnings
 import zipfile
 from collections.abc import Iterable

@@ -1,16 +1,14 @@
 """The cells of a table, wherever they came from."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from rpi_opt.arrays import Ints, Mask
+from rpi_opt.arrays import Ints
 from rpi_opt.errors import ModelError
 from rpi_opt.mdps.matching import show
 from rpi_opt.mdps.sources.tables.columns import Layout
@@ -38,28 +36,25 @@ class Table:
     """Whether 1.250 is five quarters when nothing else in the table says so."""
 
     @classmethod
-    def of(
-        cls, columns: Any, header: list[Any], layout: Layout, locate: Any, **options: bool
-    ) -> Table:
+    def of(cls, columns: Any, header: list[Any], layout: Layout, locate: Any, **ways: bool) -> Self:
         """The columns that `layout` wants, without blank rows and remarks. They go by position."""
         found = layout.find(header)
         cells = {role: _cells(columns[position]) for role, position in found.items()}
         names = {role: header[position] for role, position in found.items()}
         ignored = [name for at, name in enumerate(header) if str(name) and at not in found.values()]
-        table = cls(
-            cells, names, np.arange(len(next(iter(cells.values())))), locate, ignored, **options
-        )
-        filled = sum(pd.notna(column).astype(np.int16) for column in cells.values())
-        for row in np.flatnonzero(filled == 1):
-            filled[row] = not str(table.filled(row)[0]).strip().startswith(REMARKS)
-        if not filled.any():
+        filled = np.array([pd.notna(column) for column in cells.values()])
+        kept, listed = filled.any(axis=0), list(cells.values())
+        for row in np.flatnonzero(filled.sum(axis=0) == 1):
+            kept[row] = not str(listed[filled[:, row].argmax()][row]).strip().startswith(REMARKS)
+        if not kept.any():
             raise ModelError("The table has a header and no rows.")
-        return table.keep(filled > 0)
+        cells = cells if kept.all() else {role: column[kept] for role, column in cells.items()}
+        return cls(cells, names, np.flatnonzero(kept), locate, ignored, **ways)
 
     @classmethod
-    def of_frame(cls, frame: Any, layout: Layout) -> Table:
+    def of_frame(cls, frame: Any, layout: Layout) -> Self:
         """The cells of a data frame, or of anything that makes one. A `Table` stays as it is."""
-        if isinstance(frame, Table):
+        if isinstance(frame, cls):
             return frame
         if isinstance(frame, str | os.PathLike):
             raise ModelError(f"The table must be a data frame. Read {frame} with read_mdp.")
@@ -80,24 +75,15 @@ class Table:
     def where(self, row: int | np.integer) -> str:
         return self.locate(int(self.rows[row]))
 
-    def filled(self, row: int | np.integer) -> list[Any]:
-        return [column[row] for column in self.cells.values() if pd.notna(column[row])]
-
-    def keep(self, rows: Mask | Ints) -> Table:
-        if rows.dtype == bool and rows.all():
-            return self
-        cells = {role: column[rows] for role, column in self.cells.items()}
-        return replace(self, cells=cells, rows=self.rows[rows])
-
     def require(self, role: str, excused: Any = False) -> None:
         """Refuse a blank cell in this column."""
         if (missing := pd.isna(self.cells[role]) & np.logical_not(excused)).any():
-            row = missing.argmax()
+            place = self.where(row := missing.argmax())
+            filled = [show(column[row]) for column in self.cells.values() if pd.notna(column[row])]
+            merged = " A merged cell fills only its first row." if " of sheet " in place else ""
             raise ModelError(
-                f"The {role.replace('_', ' ', 1)} in {self.where(row)} is missing; the row has "
-                f"{', '.join(map(show, self.filled(row)))}. Fill it in, or delete the row."
-                + " A merged cell fills only its first row."
-                * (" of sheet " in self.where(row))
+                f"The {role.replace('_', ' ', 1)} in {place} is missing; the row has "
+                f"{', '.join(filled)}. Fill it in, or delete the row.{merged}"
             )
 
 
@@ -108,9 +94,7 @@ def _cells(column: pd.Series) -> Any:
     try:
         codes, distinct = (column.cat.codes, column.cat.categories) if named else column.factorize()
     except TypeError as cause:
-        raise ModelError(
-            f"The column {column.name!r} needs numbers, text or tuples: {cause}."
-        ) from None
+        raise ModelError(f"The column {column.name!r} must hold labels: {cause}.") from None
     distinct = pd.Index(distinct.astype(object), dtype=object, tupleize_cols=False)
     blank = np.fromiter((isinstance(c, str) and not c.strip() for c in distinct.tolist()), bool)
     if blank.any():

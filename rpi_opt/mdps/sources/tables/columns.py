@@ -13,14 +13,12 @@ NAMES = {
     "state": ("state", "idstatefrom", "from", "fromstate", "statefrom", "currentstate"),
     "action": ("action", "idaction"),
     "next_state": ("nextstate", "idstateto", "to", "tostate", "stateto", "statenext"),
-    "probability": ("probability", "probabilities", "prob"),
     "reward": ("reward", "rewards"),
     "cost": ("cost", "costs"),
     "terminal": ("terminal", "terminated", "done", "isterminal", "isdone", "ends"),
 }
 PAID = "reward or cost"
 NUMBERS = ("probability", "reward", "cost", "count", "pair_count")
-COUNT_NAMES = ("count", "counts", "frequency", "freq")
 # These serve only where no column has a full name for the role.
 SYMBOLS = {
     "state": ("s",),
@@ -78,9 +76,8 @@ class Layout:
         keys = list(map(letters, header))
         roles = [known.get(key) for key in keys]
         taken = {"reward" if role == "cost" else role for role in roles}
-        spare = {
-            key: role for role in (SYMBOLS.keys() - taken) & {*self.names} for key in SYMBOLS[role]
-        }
+        lacking = SYMBOLS.keys() & self.names.keys() - taken
+        spare = {key: role for role in lacking for key in SYMBOLS[role]}
         roles = [role or spare.get(key) for role, key in zip(roles, keys, strict=True)]
         # A column with a twin for the next step is a coordinate, but logs also list next actions.
         followed = set(map(_before, keys)) - {"", "reward"} if "next_state" in self.needed else ()
@@ -158,9 +155,6 @@ def _before(key: str) -> str:
 
 
 _MOVE = ("state", "action", "next_state")
-OUTCOMES = Layout(NAMES | {"pair_count": ["pair_count"]}, (*_MOVE, "probability", PAID))
-LOG = Layout(
-    {role: names for role, names in NAMES.items() if role != "probability"}
-    | {"count": COUNT_NAMES},
-    (*_MOVE, PAID),
-)
+_CHANCES = {"probability": ("probability", "probabilities", "prob"), "pair_count": ("pair_count",)}
+OUTCOMES = Layout(NAMES | _CHANCES, (*_MOVE, "probability", PAID))
+LOG = Layout(NAMES | {"count": ("count", "counts", "frequency", "freq")}, (*_MOVE, PAID))

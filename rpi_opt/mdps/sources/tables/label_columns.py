@@ -1,7 +1,5 @@
 """The states and actions of a table's rows, numbered."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -41,27 +39,30 @@ def number(table: Table, roles: Sequence[str], strict: bool | None = None) -> Nu
         places = merged[places]
     own = np.split(places, np.cumsum([len(part) for part in parts[:-1]]))
     numbered = np.array([np.append(at, -1)[code] for at, code in zip(own, codes, strict=True)])
-    for group in look_alikes(labels) if table.from_file and strict is not None else ():
-        if not any("'" in str(cell) for cell in cells[np.isin(merged, group)]):
-            _check_spelling(table, roles[0], Numbered(numbered, labels), group, bool(strict))
+    if table.from_file and strict is not None and (groups := look_alikes(labels)):
+        marked = set(merged[["'" in str(cell) for cell in cells]])
+        unmarked = [group for group in groups if marked.isdisjoint(group)]
+        _check_spelling(table, roles[0], Numbered(numbered, labels), unmarked, strict)
     return Numbered(numbered, labels)
 
 
-def _check_spelling(table: Table, role: str, own: Numbered, group: list[int], strict: bool) -> None:
+def _check_spelling(table: Table, role: str, own: Numbered, groups: Any, strict: bool) -> None:
     """Refuse "Worn" beside "worn" if nothing leads to one, and "Run" if never beside "run"."""
-    rows = [own.codes == code for code in group]
-    if role == "action":
-        state = number_states(table, None)[0].codes[0]
-        meant = np.isin(state[rows[0][0]], state[rows[1][0]]).any()
-    else:
-        meant = all(cells[1].any() for cells in rows)
-    if strict or not meant:
-        *_, usual, odd = np.argsort([-cells.sum() for cells in rows], kind="stable")
-        label, place = own.labels[group[odd]], table.where(rows[odd].any(axis=0).argmax())
-        raise ModelError(
-            f"The {role} {label!r} in {place} looks like {own.labels[group[usual]]!r}. Spell them "
-            f"alike, or if they differ, put an apostrophe before one: '{label}"
-        )
+    uses = np.array([np.bincount(codes + 1, minlength=len(own.labels) + 1) for codes in own.codes])
+    state = number_states(table, None)[0].codes[0] if role == "action" else None
+    for group in groups:
+        counts = uses[:, 1:][:, group]
+        if state is None:
+            meant = counts[1].all()
+        else:
+            meant = np.isin(*(state[own.codes[0] == code] for code in group[:2])).any()
+        if strict or not meant:
+            *_, usual, odd = np.array(group)[np.argsort(-counts.sum(axis=0), kind="stable")]
+            label, place = own.labels[odd], table.where((own.codes == odd).any(axis=0).argmax())
+            raise ModelError(
+                f"The {role} {label!r} in {place} looks like {own.labels[usual]!r}. Spell them "
+                f"alike, or if they differ, put an apostrophe before one: '{label}"
+            )
 
 
 def number_states(table: Table, strict: bool | None) -> tuple[Numbered, tuple[str, ...] | None]:

@@ -1,7 +1,5 @@
 """Rewards from a second table, which lists them by state, by pair or by outcome."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,20 +24,16 @@ def rewards_layout(moves: Table) -> Layout:
     return Layout(names | own, [PAID])
 
 
-def as_columns(rewards: Any) -> Any:
-    """A series, or a mapping to numbers, holds rewards by state unless its names say otherwise."""
+def join_rewards(
+    moves: Table, rewards: Any, decimal: str | None, needed: Mask, is_log: bool
+) -> tuple[str, Floats, Floats]:
+    """Their kind, what each move pays, and the most listed for being in its next state."""
     if isinstance(rewards, Mapping) and all(map(np.isscalar, rewards.values())):
         rewards = pd.Series(rewards)
-    if not isinstance(rewards, pd.Series):
-        return rewards
-    named = rewards.rename_axis("state") if rewards.index.names == [None] else rewards
-    return named.rename("reward") if named.name is None else named
-
-
-def join_rewards(
-    moves: Table, rewards: Table, decimal: str | None, excused: Mask, is_log: bool
-) -> tuple[Floats, Floats]:
-    """What each row of `moves` pays, and the most that is listed for being in its next state."""
+    if isinstance(rewards, pd.Series):  # rewards by state, unless its names say otherwise
+        rewards = rewards.rename_axis("state") if rewards.index.names == [None] else rewards
+        rewards = rewards.rename(rewards.name or "reward")
+    rewards = Table.of_frame(rewards, rewards_layout(moves))
     rewards.require(paid := rewards.paid)
     given = read_numbers(rewards, [paid], decimal)[paid]
     keys = [role for role in rewards.cells if role != paid]
@@ -58,7 +52,7 @@ def join_rewards(
     if (twice := pd.Index(theirs).duplicated()).any():
         raise ModelError(f"The {first(rewards, twice)} has a {paid} already.")
     source = pd.Index(theirs).get_indexer(pd.Index(ours))
-    if (lacking := (source < 0) & ~excused).any():
+    if (lacking := (source < 0) & needed).any():
         raise ModelError(f"No {paid} is listed for the {first(moves, lacking)}.")
 
     finite, ahead = np.where(np.isfinite(given), given, 0.0), np.zeros(len(ours))
@@ -75,7 +69,7 @@ def join_rewards(
         raise ModelError(
             f"The {first(rewards, spare)} has no transitions. Add them, or delete the row."
         )
-    return np.append(given, np.nan)[source], ahead
+    return paid, np.append(given, np.nan)[source], ahead
 
 
 def _keys(*sides: tuple[Table, Sequence[str]]) -> list[Ints]:

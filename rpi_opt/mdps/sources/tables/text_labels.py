@@ -75,14 +75,14 @@ def write_labels(labels: Iterable[Any], name: str) -> list[str]:
 
 
 def plain_labels(labels: Iterable[Any], name: str) -> list[Any]:
-    """Distinct labels as the numbers, tuples and text that a table can hold."""
-    plain = [_plain(label) for label in labels]
+    plain = [plain_label(label) for label in labels]
     if len(set(plain)) < len(plain):
         raise InputError(f"Two of the {name} would be written alike. Write the model as netCDF.")
     return plain
 
 
-def _plain(label: Any) -> Any:
+def plain_label(label: Any) -> Any:
+    """The label, or its text if a table cannot hold its type."""
     bare = _bare(label)
     is_kept = type(bare) in (int, float, tuple) and read_label(repr(bare)) == bare
     return bare if is_kept else str(bare)
