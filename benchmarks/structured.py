@@ -23,7 +23,7 @@ class Model(NamedTuple):
     start: int = 0
 
 
-def _regular(successor, chance, cost, terminal=None):
+def regular(successor, chance, cost, terminal=None):
     """A cost model from (S, A, K) successors and chances, and (S, A) costs."""
     S, A, K = successor.shape
     terminal = np.zeros(S, bool) if terminal is None else terminal
@@ -54,7 +54,7 @@ def tandem(size=300):
     rates = np.array(list(product([0.2, 0.35], repeat=2)))
     chance = np.column_stack([np.full(4, 0.28), rates, 0.72 - rates.sum(1)])
     cost = (x + 2 * y)[:, None] / (3 * size) + 0.02 * (rates > 0.3).sum(1)
-    return _regular(np.repeat(np.stack(moves, 1)[:, None], 4, 1), chance, cost)
+    return regular(np.repeat(np.stack(moves, 1)[:, None], 4, 1), chance, cost)
 
 
 def four_queues(size=18):
@@ -75,7 +75,7 @@ def four_queues(size=18):
     mu, picks = [0.12, 0.12, 0.28, 0.28], list(product((0, 3), (1, 2)))
     successor = np.stack([np.stack([*arrive, serve[i], serve[j], s], 1) for i, j in picks], 1)
     chance = [[0.08, 0.08, mu[i], mu[j], 0.84 - mu[i] - mu[j]] for i, j in picks]
-    return _regular(successor, np.array(chance), np.repeat(x.mean(1)[:, None] / size, 4, 1))
+    return regular(successor, np.array(chance), np.repeat(x.mean(1)[:, None] / size, 4, 1))
 
 
 def slippery_grid(size=400, slip=0.2, seed=0):
@@ -91,7 +91,7 @@ def slippery_grid(size=400, slip=0.2, seed=0):
     )
     turns = (np.arange(4)[:, None] + [0, 1, 3]) % 4
     cost = np.repeat(np.random.default_rng(seed).uniform(0.1, 1, (len(s), 1)), 4, 1)
-    return _regular(moves[:, turns], np.array([1 - slip, slip / 2, slip / 2]), cost, s == s[-1])
+    return regular(moves[:, turns], np.array([1 - slip, slip / 2, slip / 2]), cost, s == s[-1])
 
 
 def lost_sales(lead=4, cap=30, mean=5.0, holding=1.0, penalty=9.0):

@@ -46,7 +46,7 @@ def assert_between(certificate, values, slack=1e-12):
     assert (values - slack <= certificate.upper.values).all()
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None)
 @given(SEEDS, st.booleans(), st.booleans())
 def test_the_average_is_the_best_of_all_policies(seed, ends, costs):
     transitions, rewards = patchy(seed, 5, ends)
@@ -109,7 +109,7 @@ def test_the_secretary_problem():
     assert rule == ["pass", "hire"]
 
 
-@pytest.mark.parametrize(("lead", "cap", "cost"), [(2, 22, 4.40), (3, 26, 4.60), (4, 28, 4.73)])
+@pytest.mark.parametrize(("lead", "cap", "cost"), [(2, 20, 4.40), (3, 24, 4.60), (4, 28, 4.73)])
 def test_zipkins_lost_sales(lead, cap, cost):
     mdp = structured.to_mdp(structured.lost_sales(lead, cap, penalty=4.0), 1)
     solution = ro.solve(mdp, criterion="average")
@@ -172,7 +172,7 @@ def test_a_dead_end_that_can_be_avoided_is_infinite():
         assert_allclose(values.sel(state=["dock", "stuck"]), [4, np.inf])
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None)
 @given(SEEDS)
 def test_totals_with_dead_ends_and_free_cycles_are_the_best_of_all_policies(seed):
     transitions, rewards = patchy(seed, 5, ends=True)

@@ -10,6 +10,8 @@ from scipy import sparse
 
 import rpi_opt as ro
 from rpi_opt.solvers.exact.improving import Improver
+from rpi_opt.solvers.exact.sweeping import Sweeper
+from rpi_opt.solvers.programs.deadline import Deadline
 from tests.reference import Arrays, assert_certificate_holds_exactly
 
 METHODS = ["auto", "policy_iteration", "modified_policy_iteration", "value_iteration", "lp"]
@@ -57,7 +59,7 @@ def test_the_default_suits_fast_and_slow_models(mdp):
 
 def test_skipping_pairs_changes_nothing():
     model, rng = ro.mdps.garnet(600, 20, 20).pairs, np.random.default_rng(0)
-    improver, values = Improver(model), np.zeros(600)
+    improver, values = Improver(Sweeper(model, Deadline())), np.zeros(600)
     for size in [0.1, 0.05, 0.01, -0.1, 5, 0.01, 0.01]:
         improver.chain()
         values = values + size * rng.random(600)

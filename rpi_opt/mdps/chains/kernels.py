@@ -9,16 +9,22 @@ from typing import Any
 import numba
 import numpy as np
 
-from rpi_opt.arrays import EPS, Floats, Ints, Matrix
+from rpi_opt.arrays import EPS, Floats, Ints, Matrix, freeze
 
 Rows = tuple[Ints, Ints, Floats]
+
+# The share of the moves that may lead backwards in an order that is worth sweeping in.
+NEARLY_ACYCLIC = 0.1
 
 compiled = numba.njit(cache=True, error_model="numpy")
 
 
 def rows_of(matrix: Matrix) -> Rows:
     """A CSR matrix as the kernels take it."""
-    return matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data
+    start, successor = (np.asarray(part, np.int32) for part in (matrix.indptr, matrix.indices))
+    rows = start.view(np.uint32), successor.view(np.uint32), matrix.data.view()
+    freeze(*rows)  # or numba would compile once for arrays that are read-only, and again for others
+    return rows
 
 
 @compiled
@@ -70,6 +76,50 @@ def substitute(triangle: Rows, values: Floats, backwards: bool) -> Floats:
             total += chance[k] * values[successor[k]]
         values[state] = total
     return values
+
+
+@compiled
+def upstream_first(start: Ints, successor: Ints) -> tuple[Ints, bool]:
+    """The reverse of the order in which a depth-first search finishes with the states, and whether
+    nearly all moves then lead to later states, so that a sweep carries values a long way."""
+    size = len(start) - 1
+    order, path, position = np.empty(size, np.uint32), np.empty(size, np.uint32), start.copy()
+    seen, on_path = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+    left, backward = size, 0
+    for root in range(size):
+        depth, path[0] = -1 if seen[root] else 0, root
+        while depth >= 0:
+            state = path[depth]
+            seen[state] = on_path[state] = True
+            if position[state] == start[state + 1]:
+                left, depth = left - 1, depth - 1
+                order[left], on_path[state] = state, False
+                continue
+            following = successor[position[state]]
+            position[state] += 1
+            backward += on_path[following] and following != state
+            if not seen[following]:
+                depth += 1
+                path[depth] = following
+    return order, backward <= NEARLY_ACYCLIC * len(successor)
+
+
+@compiled
+def back_up(model: Any, values: Floats, choices: Ints) -> Floats:
+    """r + γPv, and into `choices` each state's first best pair. See below for `model`."""
+    first, (start, successor, chance), rewards, discount = model
+    q_values, one = np.empty(len(rewards)), np.uint32(1)
+    for state in range(len(values)):
+        best, choice = -np.inf, first[state]
+        for pair in range(first[state], first[state + 1]):
+            later = 0.0
+            for k in range(start[pair], start[pair + one]):
+                later += chance[k] * values[successor[k]]
+            q_values[pair] = value = rewards[pair] + discount * later
+            if value > best:
+                best, choice = value, pair
+        choices[state] = choice
+    return q_values
 
 
 @compiled

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 from rpi_opt.arrays import check_count, check_positive
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.factored.model import FactoredMDP
 from rpi_opt.results import Solution
 from rpi_opt.solvers.exact.average import solve_average
 from rpi_opt.solvers.exact.discounted import solve_discounted
@@ -69,7 +70,10 @@ def solve(
     array([3.24, 3.24, 3.24])
     """
     if not isinstance(mdp, FiniteMDP):
-        raise InputError(f"solve needs a FiniteMDP, not a {type(mdp).__name__}.")
+        instead = " Use rpi(mdp), or solve(mdp.flatten()) if it is small." * isinstance(
+            mdp, FactoredMDP
+        )
+        raise InputError(f"solve needs a FiniteMDP, not a {type(mdp).__name__}.{instead}")
     if method not in get_args(Method):
         raise InputError(f"Unknown method {method!r}. Use one of {', '.join(get_args(Method))}.")
     request = Request(

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rpi_opt.arrays import EPS, Floats, Mask, largest
+from rpi_opt.arrays import Floats, Mask, largest
 from rpi_opt.errors import SolverError
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.chains.long_run import LongRun
@@ -18,7 +18,7 @@ from rpi_opt.mdps.graph import end_components, ending_chances
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Solution
 from rpi_opt.solvers.certificates import Bounds
-from rpi_opt.solvers.exact.advantages import advantages
+from rpi_opt.solvers.exact.advantages import advantages, outwards
 from rpi_opt.solvers.exact.discounted import iterate
 from rpi_opt.solvers.exact.episodes import solve_episodes
 from rpi_opt.solvers.exact.merging import merge
@@ -47,12 +47,14 @@ def solve_average(mdp: FiniteMDP, request: Request) -> Solution:
         residuals, more = advantages(shifted, change)
         chosen, bias = np.zeros(model.n_pairs, dtype=bool), bias + change
         chosen[policy.pairs], more = True, more + error
-        target = request.target(gain if largest(gain) > largest(more[chosen]) * 1e3 else 0 * gain)
+        target = request.target(model.rewards[chosen])
         bounds = Bounds(
             0.0 - _most_gain(model, chosen, more - residuals, -gain, request, target),
             _most_gain(model, chosen | True, residuals + more, gain, request, target),
         )
-        if bounds.gap <= target or (shifted is not model and request.accepts(bounds, gain)):
+        if bounds.gap <= target or (
+            shifted is not model and request.accepts(bounds, gain, model.rewards[chosen])
+        ):
             return request.answer(
                 mdp, gain, bounds, policy.pairs, "policy_iteration", mdp.signed, bias=bias
             )
@@ -99,12 +101,10 @@ def _most_gain(
     """(S,) an upper bound on the long-run mean of (n,) `residuals`, under the allowed pairs."""
     most = max(residuals[allowed].max(), 0.0 if model.can_end else -np.inf)
     if most - gain.min() <= target / 2:
-        return np.where(model.terminal, 0.0, most + EPS * abs(most))
+        return np.where(model.terminal, 0.0, outwards(most, 1))
     inside, group = end_components(model, allowed)
-    offers = model.by_state.max(np.where(inside, residuals, -np.inf))
+    offers = model.by_state.max(np.where(inside, outwards(residuals, 1), -np.inf))
     unpaid = replace(model, rewards=np.zeros(model.n_pairs))
-    merged, place = merge(
-        unpaid, group, allowed & ~inside, offers + EPS * np.abs(offers.clip(min=-1e300))
-    )
+    merged, place = merge(unpaid, group, allowed & ~inside, offers)
     bounds = solve_episodes(merged, replace(request, tolerance=target / 4))[1]
     return np.where(model.terminal, 0.0, bounds.upper[place])

@@ -13,14 +13,15 @@ from scipy import sparse
 from rpi_opt.arrays import EPS, Floats, Matrix, largest
 from rpi_opt.errors import InputError, SolverError
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.chains.direct import SMALL
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Solution
 from rpi_opt.solvers.certificates import Bounds, bracket, is_contraction, tail
-from rpi_opt.solvers.exact.advantages import advantages
-from rpi_opt.solvers.exact.improving import DETOUR_EVERY, Improver, Sweeper, detour
+from rpi_opt.solvers.exact.advantages import advantages, outwards
+from rpi_opt.solvers.exact.improving import DETOUR_EVERY, Improver, detour
 from rpi_opt.solvers.exact.request import Request
-from rpi_opt.solvers.programs.backends.base import Program
+from rpi_opt.solvers.exact.sweeping import Sweeper
 from rpi_opt.solvers.programs.tolerances import ROUNDING
 
 # Sweeps of each policy in modified policy iteration.
@@ -28,6 +29,8 @@ SWEEPS = 20
 # "auto" evaluates a policy only down to this share of the Bellman residual, since it will change.
 # The share shrinks at each iteration, so that a run that drags on becomes policy iteration.
 LOOSE, TIGHTENING = 0.05, 0.9
+# Its first few policies are so poor that they get only this many sweeps.
+ROUGH_START, ROUGH_SWEEPS = 3, 5
 # Iterations at the level of rounding that bring nothing, before we give up on this precision.
 PATIENCE = 2
 # How often to solve for the error of the values, where rounding has kept the bounds apart.
@@ -47,28 +50,24 @@ def solve_discounted(mdp: FiniteMDP, request: Request) -> Solution:
         values = (bounds.lower + bounds.upper) / 2
         if bounds.gap <= max(request.target(values), 64 * EPS * largest(values)):
             break
-        bounds, policy = _refine(model, request, values, policy)
+        bounds, policy = _refine(model, request, values)
     values = (bounds.lower + bounds.upper) / 2
-    if not request.accepts(bounds, values):
+    if not request.accepts(bounds, values, model.rewards[policy.pairs] / (1 - model.discount)):
         raise SolverError(
             f"The discount {mdp.discount!r} is too near 1 to tell policies apart. {UNDISCOUNTED}"
         )
     return request.answer(mdp, values, bounds, policy.pairs, request.method)
 
 
-def _refine(
-    model: PairModel, request: Request, values: Floats, policy: Policy
-) -> tuple[Bounds, Policy]:
+def _refine(model: PairModel, request: Request, values: Floats) -> tuple[Bounds, Policy]:
     """Bounds from the model whose values are the error of `values`."""
     gains, error = advantages(model, values)
     target = max(request.target(values), EPS * largest(values)) / 4
     # No pair pays less than it should there, and none of the policy's more than twice its error.
     change, policy = iterate(replace(model, rewards=gains + error), request, "auto", target)
-    lower = values + (
-        change.lower - tail(model, 3 * error[policy.pairs].max(), 1) - 3 * error[policy.pairs]
-    )
-    upper = values + change.upper
-    lower, upper = lower - 2 * EPS * np.abs(lower), upper + 2 * EPS * np.abs(upper)
+    excess = 3 * error[policy.pairs]
+    lower = values + (change.lower - excess - tail(model, excess.max(), 1))
+    lower, upper = outwards(lower, -1), outwards(values + change.upper, 1)
     return Bounds(lower * ~model.terminal, upper * ~model.terminal), policy
 
 
@@ -78,8 +77,9 @@ def iterate(
     """Bounds as narrow as the tolerance, or as rounding lets them be, and their policy."""
     values = _linear_program(model, request) if method == "lp" else np.zeros(model.n_states)
     sweeps = {"value_iteration": 0, "modified_policy_iteration": SWEEPS}.get(method)
-    solver, improver = replace(model.solver(), check_time=request.deadline.check), Improver(model)
-    sweeper, narrowest, wasted, iteration = None, np.inf, 0, 0
+    sweeper = Sweeper(model, request.deadline)
+    solver, improver = replace(model.solver(), check_time=request.deadline.check), Improver(sweeper)
+    narrowest, wasted, iteration = np.inf, 0, 0
     while True:
         request.count()
         size, iteration, before = largest(values), iteration + 1, improver.policy
@@ -101,22 +101,21 @@ def iterate(
 
         if sweeps is not None:
             values = values + _sweep(model, improver.chain() if sweeps else None, residual, sweeps)
-            continue
-        enough = EPS * size
-        if method == "auto":
-            enough = max(enough, target * (1 - model.discount) / 4)
-            share = LOOSE * TIGHTENING**iteration * min(1.0, 10 * improver.changed / len(values))
-            enough = max(enough, share * spread)
-        values = values + solver.solve(improver.chain(), residual, None, enough)
-        if method != "auto" or not improver.changed:
-            continue
-        if iteration % DETOUR_EVERY == 0:
-            bold = detour(model, before, policy, values)
-            earned = solver.solve(model.chain(bold), model.rewards[bold.pairs], values, enough)
-            values = np.maximum(values, earned)
-        if not solver.sweeping or iteration > 3:
-            sweeper = sweeper or Sweeper(model, request)
-            values = sweeper.look_ahead(model.rewards, values, iteration)
+        elif method != "auto":
+            values = values + solver.solve(improver.chain(), residual, None, EPS * size)
+        elif iteration <= ROUGH_START and len(values) > SMALL:
+            values = values + _sweep(model, improver.chain(), residual, ROUGH_SWEEPS)
+        else:
+            unsettled = min(10 * improver.changed / len(values) + (iteration == ROUGH_START + 1), 1)
+            enough = LOOSE * TIGHTENING**iteration * unsettled * spread
+            enough = max(enough, EPS * size, target * (1 - model.discount) / 4)
+            values = values + solver.solve(improver.chain(), residual, None, enough)
+            if unsettled and iteration % DETOUR_EVERY == 0:
+                bold = detour(model, before, policy, values)
+                earned = solver.solve(model.chain(bold), model.rewards[bold.pairs], values, enough)
+                values = np.maximum(values, earned)
+            if unsettled:
+                values = sweeper.look_ahead(model.rewards, values, iteration, solver.effort)
 
 
 def _sweep(model: PairModel, chain: Matrix, residual: Floats, count: int) -> Floats:
@@ -133,17 +132,15 @@ def _sweep(model: PairModel, chain: Matrix, residual: Floats, count: int) -> Flo
 
 def _linear_program(model: PairModel, request: Request) -> Floats:
     """Minimise the sum of v subject to v ≥ r + γPv."""
-    from rpi_opt.solvers.programs.backends.highs import HiGHS
+    from rpi_opt.solvers.programs.backends import HiGHS, Program
 
     transitions, count = model.transitions, model.n_pairs
     check_size(entries=count * transitions.width, what="The linear program")
     own: Any = sparse.csr_array((np.ones(count), model.state, np.arange(count + 1)))
     rows = model.discount * transitions.per_pair(sparse.csr_array(transitions.matrix)) - own
     unit = largest(model.by_state.max(model.rewards)) or 1.0
-    program = Program(
-        -np.ones(model.n_states), rows, -model.rewards / unit, deadline=request.deadline
-    )
-    point = HiGHS().solve(program)
+    cost, limits = -np.ones(model.n_states), -model.rewards / unit
+    point = HiGHS().solve(Program(cost, rows, limits, deadline=request.deadline))
     if point.x is None or not point.optimal:
         raise SolverError(f"HiGHS did not solve the program ({point.status}). Use method 'auto'.")
     return unit * point.x

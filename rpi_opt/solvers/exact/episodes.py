@@ -21,10 +21,11 @@ from rpi_opt.mdps.chains.solver import ChainSolver
 from rpi_opt.mdps.graph import ending_chances, leaves, moves, route
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.solvers.certificates import Bounds
-from rpi_opt.solvers.exact.advantages import advantages
-from rpi_opt.solvers.exact.improving import DETOUR_EVERY, Sweeper, detour
+from rpi_opt.solvers.exact.advantages import advantages, outwards
+from rpi_opt.solvers.exact.improving import DETOUR_EVERY, detour
 from rpi_opt.solvers.exact.merging import merge
 from rpi_opt.solvers.exact.request import Request
+from rpi_opt.solvers.exact.sweeping import Sweeper
 from rpi_opt.solvers.programs.tolerances import ROUNDING
 
 # For each try at the bounds, the share of the largest value within which states are merged.
@@ -48,28 +49,31 @@ def solve_episodes(
     search = _Search(model, request, components)
     # Sweeps carry news fastest from below, where states lean on those that have it.
     start = np.full(model.n_states, min(model.rewards.min(), 0.0) * model.n_states)
-    values, policy = search.optimise(model.rewards, start, None, 0.0)
-    bounds, bonus = Bounds(values - np.inf, values + np.inf), 0.0
+    values, policy = search.optimise(model.rewards, start)
+    bounds, bonus, target = Bounds(values - np.inf, values + np.inf), 0.0, request.target(values)
     for flatness in FLATNESS:
         gains, error = advantages(model, values)
-        bonus = bonus or largest(model.by_state.max(gains + error)) + error[policy.pairs].max()
-        bonus += LEAST_BONUS
-        below, quicker, holds = search.bound(gains - error, -bonus, policy, values)
-        if holds:
-            bounds, policy = replace(bounds, lower=_outwards(values + below, -1)), quicker
+        residual = largest(model.by_state.max(gains + error)) + largest(gains[policy.pairs])
+        bonus = (bonus or 3 * (residual + error[policy.pairs].max())) + LEAST_BONUS
         if flatness:
             upper = _merged_upper(model, request, values, gains, flatness * largest(values), bonus)
+            above = upper - values
         else:
-            above, _, holds = search.bound(gains + error, bonus, policy, values)
-            upper = _outwards(values + above, 1) if holds else np.inf
+            guess = _in_proportion(model, values, bonus)
+            above, _, holds = search.bound(gains + error, bonus, policy, guess, target)
+            upper = outwards(values + above, 1) if holds else values + np.inf
+        # The mirror image of the upper bound is a lower one, if the bonus dwarfs the residual.
+        below, quicker, holds = search.bound(gains - error, -bonus, policy, -above, target)
+        if holds:
+            bounds, policy = replace(bounds, lower=outwards(values + below, -1)), quicker
         bounds = replace(bounds, upper=np.minimum(bounds.upper, upper))
         request.narrowest = bounds.gap
-        if bounds.gap <= request.target(values):
+        if bounds.gap <= target:
             return values, bounds, policy.pairs
-        if largest(below) < np.inf:
+        if largest(below) < np.inf:  # around better values, the least bonus that can hold will do
             bonus = min(bonus, search.rounding(below) + search.rounding(EPS * values))
             values = values + below
-    if not request.accepts(bounds, values):
+    if not request.accepts(bounds, values, model.rewards[policy.pairs]):
         raise SolverError(
             "Episodes last too long for a bound on their total to hold in floating point. Use a "
             "horizon, a discount below 1, or criterion='average'."
@@ -77,8 +81,11 @@ def solve_episodes(
     return values, bounds, policy.pairs
 
 
-def _outwards(values: Floats, side: int) -> Floats:
-    return values + side * 2 * EPS * np.abs(values)
+def _in_proportion(model: PairModel, values: Floats, bonus: float) -> Floats:
+    """What a bonus adds at most, if every step pays or every step costs. Otherwise infinite."""
+    rewards = model.rewards[model.live]
+    least = max(rewards.min(initial=np.inf), -rewards.max(initial=-np.inf))
+    return 2 * bonus * (1 + np.abs(values) / least) if least > 0 else values + np.inf
 
 
 def _merged_upper(
@@ -97,45 +104,38 @@ def _merged_upper(
     # A pair that stays in its group and gains nothing meets T u ≤ u exactly.
     kept = leaves(model, group) | (model.rewards > 0) | (ending_chances(model) > 0)
     merged, place = merge(model, group, kept)
-    search = _Search(merged, request, None, model.transitions.width)
+    search = _Search(merged, request)
     bonus += search.rounding(model.n_states * (levels[group] - values))
+    first, guess = merged.greedy(gains[merged.action]), np.full(count, np.inf)
     try:
-        above, _, holds = search.bound((gains + error)[merged.action], bonus, None, None)
+        above, _, holds = search.bound((gains + error)[merged.action], bonus, first, guess, 0.0)
     except Circling:  # a cycle that only the merging made
         holds = False
-    return _outwards(levels[group] + above[place], 1) if holds else values + np.inf
+    return outwards(levels[group] + above[place], 1) if holds else values + np.inf
 
 
 class _Search:
     """Policy iteration over the policies that end, for any rewards."""
 
-    def __init__(
-        self, model: PairModel, request: Request, components: Ints | None, width: int = 0
-    ) -> None:
+    def __init__(self, model: PairModel, request: Request, components: Ints | None = None) -> None:
         self.model, self.request, self.ending = model, request, ending_chances(model)
-        self.sweeper = Sweeper(model, request, components)
+        self.sweeper = Sweeper(model, request.deadline, components)
         self.solver = ChainSolver(1.0, stochastic=False, check_time=request.deadline.check)
-        self.width = max(width, model.transitions.width)
 
     def rounding(self, values: Floats) -> float:
         """Many times the error of P v, in which a row may miss its sum of 1 by rounding too."""
-        return 32 * (self.width + 4) * EPS * largest(values)
+        return 32 * (self.model.transitions.width + 4) * EPS * largest(values)
 
     def bound(
-        self, gains: Floats, bonus: float, policy: Policy | None, around: Floats | None
+        self, gains: Floats, bonus: float, policy: Policy, guess: Floats, target: float
     ) -> tuple[Floats, Policy, bool]:
-        """Values and a policy for `gains` plus `bonus`, and whether they bound those without."""
-        model, rewards = self.model, self.model.rewards[self.model.live]
-        least = max(rewards.min(initial=np.inf), -rewards.max(initial=-np.inf))
-        if around is not None and policy is not None and 0 < least < np.inf:
-            # Where every step pays the same way, the values are themselves a measure of the time.
-            values = 2 * bonus * (1 + np.abs(around) / least)
-            if largest(values) <= self.request.target(around) / 4 and self._holds(
-                gains, values, bonus, policy
-            ):
-                return values, policy, True
-        values = np.zeros(model.n_states)
-        values, policy = self.optimise(gains + bonus, values, policy, abs(bonus) / 4)
+        """Values and a policy for `gains` plus `bonus`, and whether they bound those without.
+
+        The guess will do if it is a bound, and well within `target`.
+        """
+        if largest(guess) <= target / 4 and self._holds(gains, guess, bonus, policy):
+            return guess, policy, True
+        values, policy = self.optimise(gains + bonus, np.zeros(len(guess)), policy, abs(bonus) / 4)
         return values, policy, self._holds(gains, values, bonus, policy)
 
     def _holds(self, gains: Floats, values: Floats, bonus: float, policy: Policy) -> bool:
@@ -145,24 +145,22 @@ class _Search:
         return bool(excess + self.rounding(values) / 8 < 0)
 
     def optimise(
-        self, rewards: Floats, values: Floats, policy: Policy | None, noise: float
+        self, rewards: Floats, values: Floats, policy: Policy | None = None, noise: float = 0.0
     ) -> tuple[Floats, Policy]:
         """Values that a greedy step raises by at most `noise`, or by rounding, and their policy."""
         model, count = self.model, 0
         self.request.count()
-        if self.sweeper.compiled:
-            values, swept, settled = self.sweeper.settle(rewards, values, noise)
-            if settled:
+        if self.sweeper.settles:
+            values, swept = self.sweeper.settle(rewards, values, noise)
+            if self.sweeper.settles:
                 return values, swept
             policy = policy or swept
         policy = self._ending(policy or model.greedy(self.ending), None)
         values = self._evaluate(rewards, policy, values, noise)
         while np.isfinite(values).all():
-            q_values, within = (
-                rewards + model.transitions @ values,
-                noise or ROUNDING * largest(values),
-            )
-            if (improved := model.greedy(q_values, policy, within)).same_as(policy):
+            within = noise or ROUNDING * largest(values)
+            improved = model.greedy(rewards + model.transitions @ values, policy, within)
+            if improved.same_as(policy):
                 break
             self.request.count()
             if (count := count + 1) % DETOUR_EVERY == 0:
@@ -170,7 +168,7 @@ class _Search:
                 earned = self._evaluate(rewards, bold, values, noise)
                 values = np.where(earned > values + within, earned, values)
                 improved = Policy(np.where(earned == values, bold.pairs, improved.pairs))
-            ahead = self.sweeper.look_ahead(rewards, values, count)
+            ahead = self.sweeper.look_ahead(rewards, values, count, self.solver.effort)
             improved = model.greedy(rewards + model.transitions @ ahead, improved, within)
             improved = self._ending(improved, policy)
             better = self._evaluate(rewards, improved, ahead, noise)

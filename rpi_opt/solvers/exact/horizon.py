@@ -15,6 +15,7 @@ from rpi_opt.mdps.limits import check_size
 from rpi_opt.results import Solution
 from rpi_opt.solvers.certificates import Bounds, backup_error
 from rpi_opt.solvers.exact.request import Request
+from rpi_opt.solvers.exact.sweeping import Sweeper
 
 
 def solve_horizon(mdp: FiniteMDP, request: Request) -> Solution:
@@ -26,11 +27,11 @@ def solve_horizon(mdp: FiniteMDP, request: Request) -> Solution:
     values = np.empty((horizon, model.n_states))
     pairs, errors = np.empty(values.shape, dtype=int), np.empty((horizon, 1))
     later = final = _final_values(mdp, request)
+    sweeper = Sweeper(model, request.deadline)
     error, rate = 0.0, model.discount * model.transitions.mass[1] * (1 + 4 * EPS)
     for time in reversed(range(horizon)):
         request.deadline.check()
-        q_values = model.backup(later)
-        pairs[time] = model.by_state.argmax(q_values)
+        q_values, pairs[time] = sweeper.back_up(later)
         values[time] = q_values[pairs[time]]
         errors[time] = error = rate * error + backup_error(model, later, largest(values[time]))
         later = values[time]

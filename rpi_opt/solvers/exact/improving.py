@@ -1,22 +1,16 @@
 """Ways to a better policy that cost less than evaluating one."""
 
 import numpy as np
-from scipy import sparse
 
 from rpi_opt.arrays import EPS, Floats, Ints, Matrix, largest
-from rpi_opt.mdps import graph
-from rpi_opt.mdps.chains.solver import COMPILED_FROM
+from rpi_opt.mdps.graph import route
 from rpi_opt.mdps.pairs import PairModel, Policy, Segments
-from rpi_opt.solvers.exact.request import Request
+from rpi_opt.solvers.exact.sweeping import Sweeper
 
 # With fewer stored probabilities than this, or narrower rows, a full sweep is as cheap.
-SKIP_FROM_ENTRIES, SKIP_FROM_WIDTH = 200_000, 5
+SKIP_FROM_ENTRIES, SKIP_FROM_WIDTH = 200_000, 8
 # Picking rows out costs about three times as much as sweeping them.
 MAX_SHARE = 0.25
-# Policy iteration usually ends by this step. Looking ahead may then cost this many policy sweeps.
-LOOKAHEAD_FROM, LOOKAHEAD_COST = 10, 200
-# Compiled sweeps cannot be interrupted, so they come this many at a time.
-BATCH = 16
 # Policy iteration that drags on tries a detour at every so many steps.
 DETOUR_EVERY = 12
 
@@ -27,57 +21,10 @@ def detour(model: PairModel, policy: Policy, improved: Policy, values: Floats) -
     Down a long corridor, a greedy step brings the news of a distant reward only a few states on.
     This brings it all the way, to be kept wherever it earns more.
     """
-    ahead = values >= values[improved.pairs != policy.pairs].max()
-    everything = np.ones(model.n_pairs, dtype=bool)
-    pairs = graph.route(model, everything, model.transitions @ (1.0 * ahead))
-    return Policy(np.where(ahead | (pairs < 0), improved.pairs, pairs))
-
-
-class Sweeper:
-    """Value iteration. On a large model it is compiled, in place, and starts downstream."""
-
-    def __init__(self, model: PairModel, request: Request, components: Ints | None = None) -> None:
-        self.model, self.request, transitions = model, request, model.transitions
-        own_rows = sparse.issparse(transitions.matrix) and transitions.index is None
-        self.compiled = own_rows and model.n_states >= COMPILED_FROM
-        if self.compiled:
-            from rpi_opt.mdps.chains.kernels import rows_of, sweep_components
-
-            count = model.n_states
-            group = np.zeros(count, dtype=np.int32) if components is None else components
-            members = sparse.csr_array((np.ones(count, bool), group, np.arange(count + 1))).tocsc()
-            self._runs = members.indices.astype(np.uint32), members.indptr.astype(np.int64)
-            self._rows = model.by_state.start.astype(np.uint32), rows_of(transitions.matrix)
-            self._kernel, self._choices = sweep_components, np.empty(count, dtype=np.int64)
-
-    def _sweep(self, rewards: Floats, values: Floats, count: int, enough: float) -> int:
-        self.request.deadline.check()
-        rewards = rewards.view()
-        rewards.flags.writeable = False  # as the model's own are, which saves a second compilation
-        arrays = *self._rows, rewards, float(self.model.discount)
-        return self._kernel(arrays, *self._runs, values, self._choices, count, enough)
-
-    def look_ahead(self, rewards: Floats, values: Floats, iteration: int) -> Floats:
-        """The values after a few sweeps, which carry news further than evaluations do, for less."""
-        model, values = self.model, values.copy()
-        if self.compiled:
-            self._sweep(rewards, values, min(2 + 2 * (iteration // 4), BATCH), 0.0)
-            return values
-        affordable = LOOKAHEAD_COST * model.n_states // model.n_pairs
-        for _ in range(min(3 * (iteration - LOOKAHEAD_FROM), affordable)):
-            self.request.deadline.check()
-            values = model.by_state.max(rewards + model.transitions @ (model.discount * values))
-        return values
-
-    def settle(self, rewards: Floats, values: Floats, enough: float) -> tuple[Floats, Policy, bool]:
-        """Compiled sweeps, for as long as more states come to rest, and whether all of them did."""
-        values, history = values.copy(), [np.inf, np.inf]
-        # Factorising a grid costs about as many sweeps as it is wide.
-        for _ in range(4 * int(len(values) ** 0.5) // BATCH):
-            history.append(self._sweep(rewards, values, BATCH, float(enough)))
-            if not 0 < history[-1] < history[-3]:
-                break
-        return values, Policy(self._choices.copy()), history[-1] == 0
+    changed, goal = improved.pairs != policy.pairs, np.zeros(model.n_states)
+    goal[best := np.where(changed, values, -np.inf).argmax()] = 1.0
+    pairs = route(model, np.ones(model.n_pairs, dtype=bool), model.transitions @ goal)
+    return Policy(np.where(changed | (values > values[best]) | (pairs < 0), improved.pairs, pairs))
 
 
 class Improver:
@@ -88,8 +35,9 @@ class Improver:
     models that is a small share of them, and the answer is exactly that of a full sweep.
     """
 
-    def __init__(self, model: PairModel) -> None:
-        self.model, transitions = model, model.transitions
+    def __init__(self, sweeper: Sweeper) -> None:
+        model, transitions = sweeper.model, sweeper.model.transitions
+        self.model, self._sweeper = model, sweeper
         self.policy = model.greedy(model.rewards)
         self.changed = model.n_states
         """How many states the last improvement changed."""
@@ -97,7 +45,7 @@ class Improver:
         self._skips = (
             transitions.index is None
             and transitions.matrix.size >= SKIP_FROM_ENTRIES
-            and transitions.width >= SKIP_FROM_WIDTH
+            and transitions.matrix.size >= SKIP_FROM_WIDTH * model.n_pairs
         )
         self._reward_size = largest(model.rewards)
         self._values = np.zeros(model.n_states)
@@ -121,8 +69,8 @@ class Improver:
         else:
             rivals = None
         if rivals is None:
-            q_values = self._ceiling = model.backup(values)
-            self._rise, winners = 0.0, model.by_state.argmax(q_values)
+            q_values, winners = self._sweeper.back_up(values)
+            self._ceiling, self._rise = q_values, 0.0
             own, best = q_values[pairs], q_values[winners]
         else:
             winners, best = self._best_among(values, own, rivals)

@@ -26,16 +26,20 @@ def merge(
     origin = np.concatenate([np.full(len(stoppable), -1), pairs])[order]
     rewards = np.concatenate([offers[stoppable], model.rewards[pairs]])[order]
 
-    old = model.transitions
-    joining = sparse.csr_array((np.ones(len(group)), group, np.arange(len(group) + 1)))
-    rows = [sparse.csr_array(old.matrix) @ joining, sparse.csr_array((1, count))]
-    matrix, ending = sparse.vstack(rows, format="csr").sorted_indices(), np.append(old.ending, 1.0)
-    index = np.where(origin < 0, len(old.ending), old.row_of(origin))
-    shares_rows = old.index is not None
+    # A row keeps its entries apart where they now lead to one state, as their sum would be rounded.
+    old, rows = model.transitions, sparse.csr_array(model.transitions.matrix)
+    rows = sparse.csr_array(
+        (rows.data, group[rows.indices], np.append(rows.indptr, rows.nnz)),
+        (len(rows.indptr), count),
+    )
+    ending, index = (
+        np.append(old.ending, 1.0),
+        np.where(origin < 0, len(old.ending), old.row_of(origin)),
+    )
     new = (
-        Transitions(matrix, ending, index)
-        if shares_rows
-        else Transitions(matrix[index], ending[index])
+        Transitions(rows[index], ending[index])
+        if old.index is None
+        else Transitions(rows, ending, index)
     )
     blank = np.zeros(count)
     return PairModel(state[order], origin, rewards, new, 1.0, blank.astype(bool), blank), group

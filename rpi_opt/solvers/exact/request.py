@@ -15,7 +15,7 @@ from rpi_opt.solvers.programs.deadline import Deadline
 
 DEFAULT_TOLERANCE = 1e-6
 # A bound that misses the tolerance is still an answer if it is within this share of the values.
-USEFUL = 1e-6
+USEFUL = 1e-9
 
 
 @dataclass
@@ -34,9 +34,9 @@ class Request:
         """The error bound to reach, for values of this size."""
         return self.tolerance or DEFAULT_TOLERANCE * (min(largest(values), 1.0) or 1.0)
 
-    def accepts(self, bounds: Bounds, values: Floats) -> bool:
-        """Whether bounds that rounding keeps from narrowing are worth returning."""
-        return bounds.gap <= max(self.target(values), USEFUL * largest(values))
+    def accepts(self, bounds: Bounds, values: Floats, pay: Floats) -> bool:
+        """Whether bounds that miss the target are as near as rounding leaves values and `pay`."""
+        return bounds.gap <= max(self.target(values), USEFUL * max(largest(values), largest(pay)))
 
     def count(self) -> None:
         """Start one more iteration, if the limits allow it."""
