@@ -17,6 +17,7 @@ import numpy as np
 from rpi_opt.arrays import EPS, Floats, largest
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.factored.model import FactoredMDP
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Certificate
 
@@ -51,7 +52,8 @@ class Bounds:
 def require_discounted(mdp: FiniteMDP, name: str) -> None:
     """Refuse discount 1, where the theorems do not hold."""
     if not isinstance(mdp, FiniteMDP):
-        raise InputError(f"{name} needs a FiniteMDP, not a {type(mdp).__name__}.")
+        way_out = " Use rpi, or mdp.flatten() if it is small." * isinstance(mdp, FactoredMDP)
+        raise InputError(f"{name} needs a FiniteMDP, not a {type(mdp).__name__}.{way_out}")
     if not is_contraction(mdp.pairs):
         raise InputError(
             f"{name} needs a discount below 1, and this model's is {mdp.discount:.17g}. Use solve "
@@ -118,16 +120,16 @@ def bound_policy(model: PairModel, values: Floats, policy: Policy) -> Bounds:
     return bracket(model, values, own, best, mixing)
 
 
-def certify(mdp: FiniteMDP, q_values: Any) -> Certificate:
+def certify(mdp: FiniteMDP | FactoredMDP, q_values: Any) -> Any:
     """Bound the value of the greedy policy of any Q table, and the optimum, in every state.
 
     It costs one sweep of the model, and trusts nothing about where the table came from.
 
     Parameters
     ----------
-    mdp : FiniteMDP
+    mdp : FiniteMDP or FactoredMDP
         With a discount below 1.
-    q_values : (S, A) array
+    q_values : (S, A) array, or for a FactoredMDP a priority rule
         Costs for a cost model. Infeasible pairs and terminal states are ignored.
 
     Examples
@@ -137,6 +139,10 @@ def certify(mdp: FiniteMDP, q_values: Any) -> Certificate:
     >>> certificate.lower.values.round(2), certificate.upper.values.round(2)
     (array([24.3 , 27.54, 31.54]), array([26.46, 29.7 , 33.7 ]))
     """
+    if isinstance(mdp, FactoredMDP):
+        from rpi_opt.solvers.rpi.factored import entry as factored
+
+        return factored.certify(mdp, q_values)
     require_discounted(mdp, "certify")
     table = mdp.read_q_values(q_values)
     policy = mdp.pairs.greedy(table)

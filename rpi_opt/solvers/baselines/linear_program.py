@@ -16,6 +16,7 @@ from rpi_opt.arrays import Floats, dense, largest
 from rpi_opt.errors import InputError
 from rpi_opt.features.matrix import read_features
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.factored.model import FactoredMDP
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import PairModel
 from rpi_opt.results import Certificate, Result
@@ -44,13 +45,13 @@ WIDEN = 10.0
 
 
 def approximate_lp(
-    mdp: FiniteMDP,
-    features: Any,
+    mdp: FiniteMDP | FactoredMDP,
+    features: Any = None,
     *,
     objective: Literal["pairs", "states"] = "pairs",
     backend: str | backends.Backend = "auto",
     true_return: bool = True,
-) -> Result:
+) -> Any:
     """Find the lowest estimate in the class with f ≥ T f, and act greedily on it.
 
     The estimate is an upper bound on the optimum, or a lower bound for a cost model. Where
@@ -61,7 +62,8 @@ def approximate_lp(
     mdp, features, backend, true_return
         As for `rpi`.
     objective : "pairs" or "states"
-        Minimise the mean of f over the pairs, or of its maxima over the states.
+        Minimise the mean of f over the pairs, or of its maxima over the states. A FactoredMDP
+        has only the second.
 
     Raises
     ------
@@ -75,9 +77,15 @@ def approximate_lp(
     >>> ro.approximate_lp(mdp, ro.features.tabular(mdp)).values.values.round(3)
     array([26.244, 29.484, 33.484])
     """
-    require_discounted(mdp, "approximate_lp")
     if objective not in ("pairs", "states"):
         raise InputError(f"objective must be 'pairs' or 'states', not {objective!r}.")
+    if isinstance(mdp, FactoredMDP):
+        from rpi_opt.solvers.rpi.factored import entry as factored
+
+        return factored.approximate_lp(mdp, features, backend, true_return)
+    require_discounted(mdp, "approximate_lp")
+    if features is None:
+        raise InputError("approximate_lp needs features, such as features.polynomial(mdp, 3).")
     model, matrix = mdp.pairs, read_features(mdp, features)
     width, is_sparse = matrix.shape[1] + 1, sparse.issparse(matrix.held)
     entries = 2 * model.n_pairs * (width + model.n_states)

@@ -10,6 +10,7 @@ from rpi_opt.arrays import check_count, check_positive
 from rpi_opt.errors import InputError
 from rpi_opt.features.matrix import FeatureMatrix, read_features
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.factored.model import FactoredMDP
 from rpi_opt.results import Result
 from rpi_opt.solvers.certificates import require_discounted
 from rpi_opt.solvers.programs.backends.base import Backend, Constraints
@@ -25,7 +26,7 @@ from rpi_opt.solvers.rpi.loop import Callback, iterate
 
 
 def rpi(
-    mdp: FiniteMDP,
+    mdp: FiniteMDP | FactoredMDP,
     features: Any = None,
     norm: Norm | None = None,
     backend: str | Backend = "auto",
@@ -42,7 +43,7 @@ def rpi(
     time_limit: float | None = None,
     callback: Callback | None = None,
     true_return: bool = True,
-) -> Result:
+) -> Any:
     """Run Reliable Policy Iteration with linear features.
 
     Every estimate is a lower bound on Q of its policy, and never falls. For a cost model it is an
@@ -50,11 +51,11 @@ def rpi(
 
     Parameters
     ----------
-    mdp : FiniteMDP
+    mdp : FiniteMDP or FactoredMDP
         With a discount below 1.
     features : (S, A, d), or (n_pairs, d) dense or sparse
         They may be dependent or badly scaled. A constant is added if they do not span one.
-        Optional with `gap`.
+        Optional with `gap`. For a FactoredMDP, tuples of part names; by default we choose.
     norm : Norm, default L1()
     backend : str or Backend
         "auto", "daqp", "piqp", "highs", "cvxpy:SOLVER", or an instance. Only "auto" ever swaps.
@@ -62,7 +63,8 @@ def rpi(
         Instead of `features`, for RPI on state values. Each estimate is then a bound on the
         policy's value, and the policy looks one step ahead with the model.
     initial_policy : optional
-        In any form that `FiniteMDP.evaluate` takes. Uniform by default.
+        In any form that `FiniteMDP.evaluate` takes. Uniform by default. For a FactoredMDP, a
+        priority rule. By default one is fitted, and steps go on while they cost no earnings.
     start : float or (S, A), or (S,) with `state_features`, optional
         f_0, which must be in the class and satisfy T f ≥ f for the initial policy. The default is
         the constant min r / (1 − γ).
@@ -83,7 +85,11 @@ def rpi(
     callback : callable, optional
         Gets each row of the history, with "iteration", as a dict. Returning True stops the run.
     true_return : bool
-        Whether to record each policy's exact return, which costs a linear solve.
+        Whether to record each policy's return, which costs a linear solve or a simulation.
+
+    Returns
+    -------
+    Result, or FactoredResult
 
     Examples
     --------
@@ -95,6 +101,19 @@ def rpi(
     """
     if monotone not in ("pointwise", "mean"):
         raise InputError(f"monotone must be 'pointwise' or 'mean', not {monotone!r}.")
+    if isinstance(mdp, FactoredMDP):
+        from rpi_opt.solvers.rpi.factored import entry as factored
+
+        factored.refuse_listed_options(
+            norm=norm is not None and not (isinstance(norm, L1) and norm.weights is None),
+            state_features=state_features is not None,
+            start=start is not None,
+            gap=gap is not None,
+            monotone=monotone != "pointwise",
+            constraints=constraints is not None,
+        )
+        limits = max_iterations, time_limit, callback
+        return factored.rpi(mdp, features, backend, initial_policy, *limits, true_return)
     require_discounted(mdp, "rpi")
     if state_features is not None and features is not None:
         raise InputError("Give features, of the pairs, or state_features, but not both.")
