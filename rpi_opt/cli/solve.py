@@ -24,7 +24,7 @@ def solve(
         str,
         typer.Argument(
             help="A .csv, .tsv, .xlsx, .mat, .npz or .nc file, a catalogue name such as "
-            "inventory, or a Gymnasium id such as FrozenLake-v1.",
+            "inventory or fleet, or a Gymnasium id such as FrozenLake-v1.",
             show_default=False,
         ),
     ],
@@ -87,24 +87,25 @@ def solve(
     steps = _given(features=features, state_features=state_features, gap=gap)
     of_file = _given(terminal=_states(terminal, "--terminal"), rewards=rewards, log=log or None)
     of_file |= _given(never_left=never_left, sheet=sheet, decimal=decimal)
+    settings, limit = _given(norm=norm, backend=backend), _given(time_limit=time_limit)
 
-    with working(f"Reading {model}") as say:
+    with working(f"Reading {model}"):
         mdp = _load(model, discount, of_file)
-        say(f"Solving {mdp}")
-        answer: Any
-        if steps or not isinstance(mdp, ro.FiniteMDP):
-            if goal:
-                raise InputError(f"RPI solves discounted models, and takes no {_flags(goal)}.")
-            settings = _given(norm=norm, backend=backend, time_limit=time_limit)
-            answer = _run_rpi(mdp, steps | settings, say)
-        elif norm or backend:
-            raise InputError("--norm and --backend are settings of RPI. Add --features or --gap.")
-        else:
-            if final:
-                goal["final"] = mdp.labels.align(goal["final"], "--final", ["state"], 0.0)
-            answer = ro.solve(mdp, **goal, **_given(time_limit=time_limit))
-        if out is not None:
-            say(f"Writing {out}")
+    answer: Any
+    if not isinstance(mdp, ro.FiniteMDP):
+        _refuse(goal | steps | _given(norm=norm), "a factored model")
+        answer = ro.rpi(mdp, **settings, **limit)
+    elif steps:
+        _refuse(goal, "RPI")
+        answer = _run_rpi(mdp, steps | settings | limit)
+    else:
+        _refuse(settings, "an exact solve. For RPI, add --features or --gap")
+        if final:
+            goal["final"] = mdp.labels.align(goal["final"], "--final", ["state"], 0.0)
+        with working(f"Solving {mdp}"):
+            answer = ro.solve(mdp, **goal, **limit)
+    if out is not None:
+        with working(f"Writing {out}"):
             answer.save(out)
     if as_json:
         typer.echo(answer.to_json())
@@ -129,8 +130,9 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _flags(options: dict[str, Any]) -> str:
-    return ", ".join(f"--{name.replace('_', '-')}" for name in options)
+def _refuse(options: dict[str, Any], what: str) -> None:
+    if options:
+        raise InputError(f"--{next(iter(options)).replace('_', '-')} does not apply to {what}.")
 
 
 def _check_outputs(out: Path | None, plot: Path | None, inputs: list[Path | None]) -> None:
@@ -162,14 +164,14 @@ def _states(words: list[str] | None, flag: str) -> Any:
 
 
 def _load(model: str, discount: float | None, of_file: dict[str, Any]) -> Any:
-    from rpi_opt.mdps import CATALOGUE, FiniteMDP
+    from rpi_opt.mdps import CATALOGUE, FACTORED_CATALOGUE, FiniteMDP
     from rpi_opt.mdps.formats import read_mdp
 
-    build = CATALOGUE.get(model.lower().replace("-", "_"))
+    named = {**CATALOGUE, **FACTORED_CATALOGUE}
+    build = named.get(model.lower().replace("-", "_"))
     if build is None and (Path(model).suffix or Path(model).is_file()):
         return read_mdp(model, discount, **of_file)
-    if of_file:
-        raise InputError(f"Options such as {_flags(of_file)} apply to files, and not to {model!r}.")
+    _refuse(of_file, f"{model!r}: such options apply to files")
     if build is not None:
         return build(**_given(discount=discount))
 
@@ -180,7 +182,7 @@ def _load(model: str, discount: float | None, of_file: dict[str, Any]) -> Any:
             name for name in gymnasium.registry if name.startswith(model.split("-")[0] + "-")
         ]
         raise InputError(
-            f"{model!r} is not a file, a Gymnasium id or one of {', '.join(CATALOGUE)}."
+            f"{model!r} is not a file, a Gymnasium id or one of {', '.join(named)}."
             + (f" Did you mean {versions[-1]}?" if versions else "")
         )
     if discount is None:
@@ -188,7 +190,7 @@ def _load(model: str, discount: float | None, of_file: dict[str, Any]) -> Any:
     return FiniteMDP.from_gymnasium(model, discount)
 
 
-def _run_rpi(mdp: Any, options: dict[str, Any], say: Callable[[str], None]) -> Any:
+def _run_rpi(mdp: Any, options: dict[str, Any]) -> Any:
     import rpi_opt as ro
     from rpi_opt.solvers.rpi.listed.norms import parse_norm
 
@@ -198,8 +200,6 @@ def _run_rpi(mdp: Any, options: dict[str, Any], say: Callable[[str], None]) -> A
         "norm": parse_norm,
     }
     options |= {name: read(options[name]) for name, read in readers.items() if name in options}
-    return ro.rpi(
-        mdp,
-        callback=lambda row: say(f"Iteration {row['iteration']}, gap {row['gap']:.3g}"),
-        **options,
-    )
+    with working(f"Solving {mdp}") as say:
+        options["callback"] = lambda row: say(f"Iteration {row['iteration']}, gap {row['gap']:.3g}")
+        return ro.rpi(mdp, **options)

@@ -112,6 +112,12 @@ def test_rpi_on_state_values(run):
     assert report["values"]["0"] == pytest.approx(26.244, abs=1e-4)
 
 
+def test_a_factored_model_is_solved_and_saved(run, monkeypatch):
+    monkeypatch.setitem(ro.mdps.FACTORED_CATALOGUE, "fleet", lambda: ro.mdps.fleet(3, 1))
+    printed = run("fleet --out run.nc")
+    assert repr(ro.read_result("run.nc")).splitlines() == printed.splitlines()
+
+
 def test_rpi_saves_plots_and_closes_the_gap(run, tmp_path):
     options = "--features random:1 --norm linf --backend highs --gap 0.01 --json"
     report = json.loads(run(f"pump.csv --discount 0.95 {options} --out run.nc --plot run.png"))
@@ -137,7 +143,8 @@ def test_rpi_saves_plots_and_closes_the_gap(run, tmp_path):
         ("inventry", None, ["inventory"]),
         ("Taxi-v1 --discount 0.9", None, ["Did you mean Taxi-v"]),
         ("FrozenLake-v1", None, ["--discount"]),
-        ("forest --gap 1 --horizon 3", None, ["takes no --horizon"]),
+        ("forest --gap 1 --horizon 3", None, ["--horizon does not apply to RPI"]),
+        ("fleet --gap 1", None, ["--gap does not apply"]),
         ("forest --horizon 3 --final 9=1", None, ["--final", "9"]),
         ("pump.csv --discount 0.9 --terminal worn --terminal broken=3", None, ["STATE=X"]),
         ("forest --norm l2", None, ["--features"]),
