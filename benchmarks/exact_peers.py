@@ -16,26 +16,33 @@ from scipy import sparse
 from stormpy import datastructures, environments, models
 
 TOLERANCE = 1e-6
-# No method gets longer than this, in CPU seconds, nor longer than the quickest so far took.
-PATIENCE = 20.0
 STORM_METHODS = "TOPOLOGICAL", "OPTIMISTIC_VALUE_ITERATION"
 STORM_METHODS += "SOUND_VALUE_ITERATION", "INTERVAL_ITERATION"
 
 
-def quantecon_methods(model, discount, factorise_first=False):
-    """Modified policy iteration with several numbers of sweeps, and policy iteration."""
+def _to_quantecon(model, discount):
     sign = -1.0 if model.minimise else 1.0
     matrix = sparse.csr_matrix(model.P) if sparse.issparse(model.P) else model.P
-    ddp = DiscreteDP(sign * model.pay, matrix, discount, model.state, model.action)
+    return DiscreteDP(sign * model.pay, matrix, discount, model.state, model.action), sign
+
+
+def quantecon_methods(model, discount):
+    """Modified policy iteration with several numbers of sweeps, and policy iteration."""
+    ddp, sign = _to_quantecon(model, discount)
     ddp.compute_greedy(ddp.bellman_operator(np.zeros(ddp.num_states)))  # compiles its kernels
 
     def run(method, sweeps=20):
         answer = ddp.solve(method, epsilon=TOLERANCE, max_iter=10**9, k=sweeps)
         return lambda: sign * answer.v
 
-    methods = [(f"QuantEcon mpi (k = {k})", partial(run, "mpi", k)) for k in (20, 100, 500, 5)]
-    methods.insert(0 if factorise_first else len(methods), ("QuantEcon pi", partial(run, "pi")))
-    return methods
+    methods = [(f"QuantEcon mpi (k = {k})", partial(run, "mpi", k)) for k in (100, 500, 20, 5)]
+    return [*methods, ("QuantEcon pi", partial(run, "pi"))]
+
+
+def quantecon_from(model, discount, values):
+    """QuantEcon's answer when it starts from these values. It stops by its own test."""
+    ddp, sign = _to_quantecon(model, discount)
+    return sign * ddp.solve("mpi", sign * values, TOLERANCE, max_iter=10**9, k=100).v
 
 
 def storm_methods(built, wanted, count):
@@ -74,9 +81,9 @@ def to_storm(model, discount):
     return models.SparseMdp[float](parts), wanted[0]
 
 
-def quickest(methods):
-    """The name, CPU seconds and values of the quickest method. No values if none finished."""
-    best = "no peer finished in", PATIENCE, None
+def quickest(methods, limit):
+    """The name, CPU seconds and values of the quickest method. No values if none is in time."""
+    best = "every method", float(limit), None
     for name, run in methods:
         if (outcome := _within(best[1], run)) is not None and outcome[0] < best[1]:
             best = name, *outcome
@@ -90,7 +97,7 @@ def _within(limit, run):
     def child():
         times = []
         while sum(times) < 1 and len(times) < 3:  # the least of three, if they are short
-            signal.setitimer(signal.ITIMER_PROF, 1.25 * limit + 0.2)
+            signal.setitimer(signal.ITIMER_PROF, 1.1 * limit + 0.1)
             start = time.process_time()
             read = run()
             times.append(time.process_time() - start)
