@@ -20,24 +20,11 @@ SIMULATORS: dict[type, Any] = {FiniteMDP: ListedSimulator, FactoredMDP: Factored
 def simulate(
     mdp: Any, policy: Any, episodes: int = 1000, seed: int | None = 0, *, horizon: int | None = None
 ) -> Simulation:
-    """Run a policy from the initial distribution, and estimate its value.
+    """Run a policy from the initial distribution, for its mean, a 95% interval and its paths.
 
-    Parameters
-    ----------
-    mdp : FiniteMDP or FactoredMDP
-    policy : an answer, a function of the state, or any form that `mdp.evaluate` takes
-    episodes : int
-    seed : int or None
-    horizon : int, optional
-        Count only this many steps. By default that of a solution with a horizon, or all of them.
+    `policy` is an answer, a function of the state, or any form that `mdp.evaluate` takes. Only
+    `horizon` steps count: by default those of a solution with a horizon, or else all of them.
 
-    Returns
-    -------
-    Simulation
-        With `mean`, its 95% `interval`, each episode's `returns`, and the paths as `to_frame()`.
-
-    Examples
-    --------
     >>> import rpi_opt as ro
     >>> low, high = ro.simulate(ro.mdps.inventory(), lambda stock: max(38 - stock, 0)).interval
     >>> low < 1058.49 < high

@@ -1,10 +1,6 @@
 """Answers on disk, with their model and features, so that a file alone can be verified."""
 
-from __future__ import annotations
-
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,19 +24,14 @@ NETCDF = (".nc", ".nc4", ".netcdf", ".cdf", ".h5", ".hdf5", "")
 # The variables of the history carry this prefix, as it has its own policy and bounds.
 HISTORY = "history_"
 RUN_TEXTS = ("algorithm", "stop_reason", "message")
+RUN_ARRAYS = {
+    "pair_values": ("pair",),
+    "state_values": ("state",),
+    "grown_features": ("feature_row", "grown_column"),
+    "norm_weights": ("feature_row",),
+}
 # The mark of a file that a reader of version 1 would misread.
 NEWER = {"format_version": 2}
-# What only some solutions have.
-SOLUTION_ARRAYS = ("final", "bias")
-
-
-@dataclass(frozen=True)
-class Stored:
-    """How one kind of answer becomes named arrays, with its model, and comes back."""
-
-    record: type[Answer]
-    pack: Callable[[Any], xr.Dataset]
-    unpack: Callable[[xr.Dataset], Any]
 
 
 @write.register(Answer)
@@ -53,8 +44,8 @@ def write_result(answer: Answer, path: FilePath) -> None:
         with atomic_path(path) as scratch:
             scratch.write_text(answer.to_json() + "\n", encoding="utf-8")
     elif suffix in NETCDF:
-        holds = next(name for name, kind in KINDS.items() if isinstance(answer, kind.record))
-        write_netcdf(KINDS[holds].pack(answer).assign_attrs(holds=holds), path)
+        holds, pack = next((k, p) for k, (kind, p, _) in KINDS.items() if isinstance(answer, kind))
+        write_netcdf(pack(answer).assign_attrs(holds=holds), path)
     else:
         raise InputError(
             f"{path}: An answer's file ends in one of {', '.join(SUFFIXES)}. Only .nc keeps all of "
@@ -65,17 +56,8 @@ def write_result(answer: Answer, path: FilePath) -> None:
 def read_result(path: FilePath) -> Solution | Result:
     """Read an answer that was saved with its `save` method.
 
-    Parameters
-    ----------
-    path : str or path
+    It comes with its model, as `mdp`. Constraints, being code, are not restored.
 
-    Returns
-    -------
-    Solution or Result
-        Whichever was saved, with its model as `mdp`. Constraints, being code, are not restored.
-
-    Examples
-    --------
     >>> import tempfile
     >>> import rpi_opt as ro
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -88,42 +70,30 @@ def read_result(path: FilePath) -> Solution | Result:
         data = read_netcdf(path)
         if "holds" not in data.attrs:
             raise InputError("The file holds a model and no result. Read it with read_mdp.")
-        return KINDS[data.attrs["holds"]].unpack(data)
+        return KINDS[data.attrs["holds"]][2](data)
 
 
 def _pack_solution(solution: Solution) -> xr.Dataset:
     attrs = {name: getattr(solution, name) for name in ("error_bound", "method", "iterations")}
-    arrays = {name: getattr(solution, name) for name in ("values", *SOLUTION_ARRAYS)}
-    variables = {name: (a.dims, a.values) for name, a in arrays.items() if a is not None}
-    if len(variables) > 1 or np.isinf(solution.values.values).any():
+    if solution.criterion in ("horizon", "average") or np.isinf(solution.values.values).any():
         attrs |= NEWER
-    return _pack_certified(solution).assign(variables).assign_attrs(attrs)
+    arrays = {"values": solution.values, "final": solution.final, "bias": solution.bias}
+    return _pack_certified(solution, **arrays).assign_attrs(attrs)
 
 
 def _unpack_solution(data: xr.Dataset) -> Solution:
     (mdp, certificate), attrs = _unpack_certified(data), data.attrs
     values = labelled(mdp, data["values"].values, "values")
+    final, bias = (
+        labelled(mdp, data[n].values, n) if n in data else None for n in ("final", "bias")
+    )
     summary = float(attrs["error_bound"]), attrs["method"], int(attrs["iterations"])
-    arrays: dict[str, Any] = {
-        n: labelled(mdp, data[n].values, n) for n in SOLUTION_ARRAYS if n in data
-    }
-    return Solution(mdp, values, certificate.policy, certificate, *summary, **arrays)
-
-
-def _run_arrays(row: str) -> dict[str, tuple[str, ...]]:
-    """The dimensions of a run's arrays, if its features have a row for each pair or state."""
-    return {
-        "pair_values": ("pair",),
-        "state_values": ("state",),
-        "grown_features": (row, "grown_column"),
-        "norm_weights": (row,),
-    }
+    return Solution(mdp, values, certificate.policy, certificate, *summary, final, bias)
 
 
 def _pack_run(result: Result) -> xr.Dataset:
-    row = "pair" if result.state_values is None else "state"
-    variables = pack_matrix(result.features.whole(), "features", (row, "feature"))
-    for name, dims in _run_arrays(row).items():
+    variables = pack_matrix(result.features.whole(), "features", ("feature_row", "feature"))
+    for name, dims in RUN_ARRAYS.items():
         if (array := getattr(result, name)) is not None:
             variables[name] = dims, array
     for key, variable in result.history.drop_vars("state").variables.items():
@@ -131,22 +101,21 @@ def _pack_run(result: Result) -> xr.Dataset:
     variables[f"{HISTORY}policy"] = _pack_policy(result.mdp, result.history["policy"])
     attrs = {name: getattr(result, name) for name in RUN_TEXTS}
     attrs["settings"] = json.dumps(dict(result.settings), default=lambda number: number.tolist())
-    attrs |= {"n_features": result.features.shape[1], **(NEWER if row == "state" else {})}
-    if result.features.names is not None:
-        attrs["feature_names"] = json.dumps(result.features.names)
+    attrs["n_features"] = result.features.shape[1]
+    attrs["feature_names"] = json.dumps(result.features.names or [])
+    attrs |= {} if result.state_values is None else NEWER
     return _pack_certified(result).assign(variables).assign_attrs(attrs)
 
 
 def _unpack_run(data: xr.Dataset) -> Result:
     (mdp, certificate), attrs = _unpack_certified(data), data.attrs
-    row = "state" if "state_values" in data else "pair"
-    features = unpack_matrix(data, "features", (data.sizes[row], int(attrs["n_features"])))
-    arrays: dict[str, Any] = {name: data[name].values for name in _run_arrays(row) if name in data}
+    height = mdp.n_states if "state_values" in data else mdp.n_pairs
+    features = unpack_matrix(data, "features", (height, int(attrs["n_features"])))
+    names = tuple(json.loads(attrs.get("feature_names", "[]"))) or None
+    arrays: dict[str, Any] = {name: data[name].values for name in RUN_ARRAYS if name in data}
     return Result(
         mdp=mdp,
-        features=FeatureMatrix.of(
-            features, tuple(json.loads(attrs.get("feature_names", "[]"))) or None
-        ),
+        features=FeatureMatrix.of(features, names),
         settings=json.loads(attrs["settings"]),
         certificate=certificate,
         history=_unpack_history(mdp, data),
@@ -155,18 +124,16 @@ def _unpack_run(data: xr.Dataset) -> Result:
     )
 
 
-def _pack_certified(answer: Solution | Result) -> xr.Dataset:
-    lower, upper = answer.certificate.lower, answer.certificate.upper
-    return pack_mdp(answer.mdp).assign(
-        lower=(lower.dims, lower.values),
-        upper=(upper.dims, upper.values),
-        policy=_pack_policy(answer.mdp, answer.policy),
-    )
+def _pack_certified(answer: Solution | Result, **arrays: Any) -> xr.Dataset:
+    arrays |= {"lower": answer.certificate.lower, "upper": answer.certificate.upper}
+    variables = {name: (a.dims, a.values) for name, a in arrays.items() if a is not None}
+    variables["policy"] = _pack_policy(answer.mdp, answer.policy)
+    return pack_mdp(answer.mdp).assign(variables)
 
 
 def _unpack_certified(data: xr.Dataset) -> tuple[FiniteMDP, Certificate]:
     mdp = unpack_mdp(data)
-    lower, upper = (labelled(mdp, data[n].values, n) for n in ("lower", "upper"))
+    lower, upper = (labelled(mdp, data[name].values, name) for name in ("lower", "upper"))
     policy = labelled(mdp, _unpack_policy(mdp, data["policy"]), "policy")
     return mdp, Certificate(lower, upper, policy)
 
@@ -190,9 +157,9 @@ def _unpack_policy(mdp: FiniteMDP, stored: xr.DataArray) -> Any:
     return mdp.actions.to_numpy()[positions(stored, mdp.n_actions)]
 
 
-# By what a file says that it holds.
-KINDS = {
-    "solution": Stored(Solution, _pack_solution, _unpack_solution),
-    "result": Stored(Result, _pack_run, _unpack_run),
-    "factored": Stored(FactoredResult, packing.pack, packing.unpack),
+# What a file may hold: the record, how it is packed with its model, and how it is unpacked.
+KINDS: dict[str, tuple[type, Any, Any]] = {
+    "solution": (Solution, _pack_solution, _unpack_solution),
+    "result": (Result, _pack_run, _unpack_run),
+    "factored": (FactoredResult, packing.pack, packing.unpack),
 }

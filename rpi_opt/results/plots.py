@@ -11,7 +11,7 @@ import numpy as np
 from rpi_opt.arrays import Floats, Ints, largest
 from rpi_opt.errors import InputError
 from rpi_opt.results.drawing import BAND, BLUE, ORANGE, PLAIN, finish, name_ticks, new_figure
-from rpi_opt.results.layout import Scale, grid_scales, short
+from rpi_opt.results.layout import Scale, grid_scales, short, spaced
 from rpi_opt.results.maps import draw_maps
 from rpi_opt.results.records import Answer, Result, Solution, chosen_pairs, draw, draw_values
 
@@ -40,18 +40,9 @@ def plot_values(answer: Solution | Result) -> Figure:
 
     With a horizon, time is one more coordinate. For the average criterion the values shown are
     the bias, unless the gain differs between the states.
-
-    Examples
-    --------
-    >>> import rpi_opt as ro
-    >>> figure = plot_values(ro.solve(ro.mdps.forest()))
-    >>> [axes.get_ylabel() for axes in figure.axes]
-    ['Value', 'Action']
     """
     if not isinstance(answer, Solution | Result):
-        raise InputError(
-            f"plot_values needs a Solution or a Result, not a {type(answer).__name__}."
-        )
+        raise InputError(f"Only a Solution or a Result has values, not a {type(answer).__name__}.")
     mdp, values, notes = answer.mdp, answer.values.values, []
     name = "Cost" if mdp.minimise else "Value"
     if isinstance(answer, Solution) and answer.bias is not None:
@@ -117,20 +108,7 @@ def plot_run(result: Result, optimum: float | None = None) -> Figure:
     """Draw the estimate, the true return and the optimum by iteration, with the certified band.
 
     All are means over the initial distribution. A start or a band that lies far from the rest runs
-    off the picture, so that it does not flatten it.
-
-    Parameters
-    ----------
-    result : Result
-    optimum : float, optional
-        By default it is found by `solve`, and left out if that takes over 20 seconds.
-
-    Examples
-    --------
-    >>> import rpi_opt as ro
-    >>> figure = plot_run(ro.rpi(ro.mdps.forest(), np.eye(6)))
-    >>> [text.get_text() for text in figure.legends[0].get_texts()]
-    ['Certified band', 'True return', 'Estimate', 'Optimum']
+    off the picture, so that it does not flatten it. By default the `optimum` is found by `solve`.
     """
     if not isinstance(result, Result):
         raise InputError(f"plot_run needs a Result, not a {type(result).__name__}.")
@@ -179,19 +157,13 @@ def _draw_policy(axes: Axes, answer: Solution | Result, x: Ints, y: Ints, edges:
     taken = np.histogram2d(y[model.action], x[model.state], cells, weights=chances * model.live)[0]
     shares = taken / np.diff(edges)
     # The darkest cell sets the scale, or a policy spread over many actions would be invisible.
-    mesh = axes.pcolormesh(
-        cells[1],
-        cells[0],
-        np.ma.masked_equal(shares, 0),
-        cmap="Blues",
-        vmin=0,
-        vmax=shares.max() or 1,
-    )
+    shades = np.ma.masked_equal(shares, 0)
+    mesh = axes.pcolormesh(cells[1], cells[0], shades, cmap="Blues", vmin=0, vmax=shares.max() or 1)
     mesh.set_rasterized(True)
     if not np.isin(shares, (0, 1)).all():
         axes.figure.colorbar(mesh, ax=axes, label="Share", pad=0.02, aspect=10)
 
 
-def _bins(count: int, most: int) -> Floats:
+def _bins(count: int, most: int) -> Ints:
     """Edges that split 0..count-1 into at most `most` runs, equal but for the last."""
-    return np.append(np.arange(0, count, -(-count // most)), count)
+    return np.append(spaced(count, most), count)

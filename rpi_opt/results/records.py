@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, singledispatch
 from typing import TYPE_CHECKING, Any
 
@@ -158,9 +158,8 @@ class Solution(Answer):
         mdp, model = self.mdp, self.mdp.pairs
         rewards = mdp.signed(values) - mdp.terminal_rewards
         # A dense product would make 0 · inf of every dead end that a pair avoids.
-        q_values = model.backup(np.where(np.isfinite(rewards), rewards, 0.0))
-        for infinite in set(rewards[np.isinf(rewards)]):
-            q_values[model.transitions @ (rewards == infinite).astype(float) > 0] += infinite
+        q_values = model.backup(np.where(lost := np.isinf(rewards), 0.0, rewards))
+        q_values[model.transitions @ (1.0 * lost) > 0] = -np.inf
         return mdp.labels.over_pairs(mdp.user_q_values(q_values), "q_values")
 
 
@@ -172,23 +171,8 @@ class Result(Answer):
     ``features @ weights + intercept + grown_features @ grown_weights``. The others keep theirs.
     It is over the pairs, or over the states if ``settings["estimates"]`` is "states".
 
-    `history` has a row for each iterate k, the start being 0. Row k holds the estimate f_k and
-    the policy μ_k that was chosen from it:
-
-    ==================  ==========================================================================
-    weights, intercept  f_k, with `grown_weights` if features were grown
-    policy              μ_k as action labels, the likeliest if it is stochastic
-    probabilities       μ_k over the feasible pairs, for each `stochastic_iteration` alone
-    estimate            the mean of f_k(s, μ_k(s)) over the initial distribution
-    true_return         the same mean of the exact value of μ_k; NaN if it was switched off
-    lower, upper        the same mean of the certificate of μ_k
-    gap                 the widest interval of that certificate
-    bellman_violation   the most by which f_k breaks T f ≥ f, for the policy that it evaluates
-    monotone_violation  the most by which f_k is worse than f_(k-1)
-    step                "start", "evaluate", or "jump" for sweeps of value iteration
-    solver, seconds     what made this row, and how long it took
-    sweeps              sweeps of the model that growth has spent up to here
-    ==================  ==========================================================================
+    `history` has a row for each iterate k, the start being 0: the estimate f_k, the policy that
+    was chosen from it, and their returns and bounds. docs/api.md lists its variables.
     """
 
     mdp: FiniteMDP
@@ -203,14 +187,14 @@ class Result(Answer):
     history: xr.Dataset
     stop_reason: str
     """"converged", "gap_reached", "max_iterations", "time_limit", "feature_limit",
-    "precision_limit", "callback", "solver_failure", or for AMPI-Q "diverged"."""
+    "precision_limit", "callback", "interrupted", "solver_failure", or for AMPI-Q "diverged"."""
     message: str
     """The reason in a sentence."""
     grown_features: Floats | None = None
     """(n_pairs, g) or (S, g), the features that growth added."""
     norm_weights: Floats | None = None
     """(n_pairs,) or (S,), the weights of a weighted ℓ1 norm."""
-    constraints: Callable[[Any], Any] | None = field(default=None)
+    constraints: Callable[[Any], Any] | None = None
     """The user's constraints on the weights. Being code, they are not saved."""
     state_values: Floats | None = None
     """(S,) the last estimate, if it is over the states."""
@@ -233,8 +217,7 @@ class Result(Answer):
     @property
     def values(self) -> xr.DataArray:
         """(S,) the last estimate, under the policy if it is over the pairs."""
-        values = self.state_values
-        if values is None:
+        if (values := self.state_values) is None:
             values = self.mdp.pairs.by_state.sum(self.pair_values * self.pair_probabilities())
         return self.mdp.labels.over_states(values, "values")
 

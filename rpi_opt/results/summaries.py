@@ -49,9 +49,8 @@ def of_solution(solution: Solution) -> str:
 def of_result(result: Result) -> str:
     mdp, certificate, last = result.mdp, result.certificate, result.history.isel(iteration=-1)
     lower, upper = certificate.lower.values, certificate.upper.values
-    features = f"{result.features.shape[1]} given" + " for states" * (
-        result.state_values is not None
-    )
+    kind = "" if result.state_values is None else " for states"
+    features = f"{result.features.shape[1]} given{kind}"
     if result.settings.get("added_constant"):
         features += ", and a constant added"
     if result.grown_features is not None:
@@ -130,9 +129,8 @@ def _grid(axes: list[Scale], names: Any, chosen: Ints) -> str:
     kept = points[np.isin(down.place[points], rows) & np.isin(across.place[points], columns)]
     at = rows.searchsorted(down.place[kept]), columns.searchsorted(across.place[kept])
     cells[at] = names[chosen[kept]]
-    note = f"{short(down.name)} down and {short(across.name)} across" + f", at {where}" * bool(
-        where
-    )
+    note = f"{short(down.name)} down and {short(across.name)} across"
+    note += f", at {where}" if where else ""
     note += ". to_frame() has the rest" * (len(kept) < len(chosen))
     table = zip(["", *side], [map(short, across.levels[columns]), *cells], strict=True)
     lines = (f"{name:>{margin}}" + "".join(f"{c:>{width}}" for c in row) for name, row in table)

@@ -17,21 +17,10 @@ from rpi_opt.solvers.exact import solve
 def compare_policies(mdp: FiniteMDP, policies: Mapping[Any, Any], **options: Any) -> pd.DataFrame:
     """The exact value of the optimum and of each policy, and what each loses.
 
-    Parameters
-    ----------
-    mdp : FiniteMDP
-    policies : mapping from names to answers, functions of the state, or what `evaluate` takes
-    **options
-        For `solve`, such as `criterion`, or `horizon` and `final`. They hold for the policies too.
+    `policies` maps names to answers, functions of the state, or what `mdp.evaluate` takes. The
+    `options` of `solve`, such as `criterion` or `horizon`, hold for them too. `value` or `cost`,
+    `loss` and `relative_loss` are from the initial distribution, and `worst_loss` from any state.
 
-    Returns
-    -------
-    DataFrame
-        A row for each. `value` or `cost`, `loss`, and `relative_loss` as a share of the optimum,
-        are from the initial distribution. `worst_loss` is from the worst state.
-
-    Examples
-    --------
     >>> import rpi_opt as ro
     >>> compare_policies(ro.mdps.forest(), {"cut": lambda age: "cut"})["value"].round(2).to_dict()
     {'optimum': 29.74, 'cut': 1.0}
