@@ -41,7 +41,7 @@ def aggregation(mdp: FiniteMDP, groups: Any, *, of: Of = "pairs") -> Matrix:
     """
     states = np.arange(mdp.n_states)
     if callable(groups):
-        groups = [groups(state) for state in mdp.states]
+        groups = mdp.labels.call(groups, states >= 0)
     elif not np.iterable(groups):
         groups = states * min(check_count(groups, "groups"), mdp.n_states) // mdp.n_states
     groups = as_index(mdp.labels.align(groups, "groups", dims=("state",)))
@@ -114,13 +114,17 @@ def from_function(
     array([2., 2., 4.])
     """
     states, actions, model = mdp.states.to_numpy(), mdp.actions.to_numpy(), mdp.pairs
+    if not vectorized:  # as a policy gets them, with their coordinates by name
+        states = mdp.labels.call(lambda state: state, np.ones(mdp.n_states, dtype=bool))
 
     def evaluate(rows: Ints) -> Any:
         labels = [states[rows if of == "states" else model.state[rows]]]
         labels += [] if of == "states" else [actions[model.action[rows]]]
         if vectorized:
             block = function(*labels)
-            return pd.DataFrame(block, range(len(rows))) if isinstance(block, Mapping) else block
+            if not isinstance(block, Mapping):
+                return block
+            return pd.DataFrame({n: np.broadcast_to(c, len(rows)) for n, c in block.items()})
         block = list(map(function, *(column.tolist() for column in labels)))
         return pd.DataFrame(block) if isinstance(block[0], Mapping | pd.Series) else block
 
@@ -182,6 +186,7 @@ def _unlabelled(part: Any) -> FeatureMatrix:
     if isinstance(part, FeatureMatrix):
         return part
     frame = part.to_pandas() if isinstance(part, xr.DataArray) and part.ndim == 2 else part
-    if isinstance(frame, pd.DataFrame) and not frame.index.equals(pd.RangeIndex(len(frame))):
+    index = frame.index if isinstance(frame, pd.DataFrame) else pd.RangeIndex(0)
+    if index.name == "state" or not index.equals(pd.RangeIndex(len(index))):
         raise InputError("To join features whose rows have labels, pass mdp=... to match them to.")
     return FeatureMatrix.of(as_floats(part, "features"), names_of(part))

@@ -143,3 +143,15 @@ def test_weights_have_names():
     result = ro.rpi(CHAIN, ro.features.join(features, ro.features.polynomial(CHAIN, 1)))
     assert result.weights.feature.values.tolist()[:3] == ["push", "square", "1, action left"]
     assert type(features @ np.ones(2)) is type(features + 1) is np.ndarray
+
+
+def test_functions_get_coordinates_by_name_and_may_return_named_columns():
+    states = list(np.ndindex(2, 2))
+    mdp = ro.FiniteMDP(np.eye(4)[:, None], np.ones(4), 0.5, states=states, coordinates=["u", "v"])
+    by_name = ro.features.from_function(mdp, lambda state: state.v, of="states")
+    assert by_name.ravel().tolist() == [0, 1, 0, 1]
+    prices = pd.Series(np.arange(10.0) ** 2)
+    features = ro.features.from_function(
+        CHAIN, lambda states: {"one": 1, "price": prices[9 - states]}, vectorized=True, of="states"
+    )
+    assert (features.names, features[0].tolist()) == (("one", "price"), [1, 81])
