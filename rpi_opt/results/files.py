@@ -139,7 +139,7 @@ def _unpack_certified(data: xr.Dataset) -> tuple[FiniteMDP, Certificate]:
 
 
 def _unpack_history(mdp: FiniteMDP, data: xr.Dataset) -> xr.Dataset:
-    variables = {
+    variables: dict[str, Any] = {
         str(name).removeprefix(HISTORY): (stored.dims, stored.values, stored.attrs)
         for name, stored in data.items()
         if str(name).startswith(HISTORY)
