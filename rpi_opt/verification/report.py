@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from rpi_opt.arrays import Floats
-from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.matching import show
 
 PASS, FAIL, NOT_MET, NOT_CHECKED = "pass", "fail", "hypothesis not met", "not checked"
@@ -17,6 +16,7 @@ PASS, FAIL, NOT_MET, NOT_CHECKED = "pass", "fail", "hypothesis not met", "not ch
 CLAIMS = (
     "membership",
     "feasibility",
+    "ceiling",
     "monotonicity",
     "lower bound",
     "greedy step",
@@ -100,7 +100,8 @@ class Report:
 class Ledger:
     """Keeps, for each claim, the margin that is smallest beside its own tolerance."""
 
-    def __init__(self, mdp: FiniteMDP, tolerance: float) -> None:
+    def __init__(self, mdp: Any, tolerance: float) -> None:
+        """`mdp` names the places of `over`. It is None for a model that is not listed."""
         self.mdp, self.tolerance = mdp, tolerance
         self._worst: dict[str, tuple[float, Check]] = {}
         self._remarks: dict[str, tuple[str, str]] = {}

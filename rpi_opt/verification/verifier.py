@@ -9,9 +9,12 @@ import numpy as np
 from rpi_opt.arrays import check_number, largest
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
+from rpi_opt.mdps.factored.model import FactoredMDP
 from rpi_opt.results import Certificate, Result, Solution
+from rpi_opt.results.factored.records import FactoredCertificate, FactoredResult
 from rpi_opt.verification.arithmetic import TOLERANCE, Dynamics
 from rpi_opt.verification.bounds import check_answer, check_bounds, floor_and_ceiling
+from rpi_opt.verification.factored import verify_factored
 from rpi_opt.verification.optimum import Optimum
 from rpi_opt.verification.rational import require_small
 from rpi_opt.verification.report import NOT_MET, Ledger, Report
@@ -22,8 +25,8 @@ from rpi_opt.verification.runs.stopping import check_stop
 
 
 def verify(
-    mdp: FiniteMDP,
-    result: Result | Solution | Certificate | None = None,
+    mdp: FiniteMDP | FactoredMDP,
+    result: Any = None,
     *,
     estimates: Any = None,
     policies: Any = None,
@@ -36,11 +39,11 @@ def verify(
 
     Parameters
     ----------
-    mdp : FiniteMDP
+    mdp : FiniteMDP or FactoredMDP
         The model to judge by. The one stored in `result` is not trusted.
     result : Result, Solution or Certificate, optional
         Of the last two, the bounds are checked, under any criterion. States and actions are
-        matched with those of `mdp` by label.
+        matched with those of `mdp` by label. A large factored model is only searched.
     estimates : sequence of (S, A) tables, optional
         In place of `result`: f_0, f_1, ... from any algorithm. Costs for a cost model.
     policies : sequence of policies, optional
@@ -71,14 +74,20 @@ def verify(
     >>> report["lower bound"].status, report["lower bound"].where
     ('fail', "iteration 1, state 0, action 'cut'")
     """
-    if not isinstance(mdp, FiniteMDP):
-        raise InputError(f"verify needs a FiniteMDP first, not a {type(mdp).__name__}.")
+    if not isinstance(mdp, FiniteMDP | FactoredMDP):
+        raise InputError(
+            f"verify needs a FactoredMDP or a FiniteMDP first, not a {type(mdp).__name__}."
+        )
     tolerance = check_number(tolerance, "tolerance", TOLERANCE, 1)
     if result is None and estimates is None:
         raise InputError("verify needs a result, or estimates.")
+    if result is not None and any(x is not None for x in (estimates, policies, features, l1)):
+        raise InputError("Give a result, or estimates with their policies and features.")
+    if isinstance(mdp, FactoredMDP) != isinstance(result, FactoredResult | FactoredCertificate):
+        raise InputError("A FactoredMDP and the answers for it can be verified only together.")
+    if isinstance(mdp, FactoredMDP):
+        return verify_factored(mdp, result, exact, tolerance)
     if result is not None:
-        if any(given is not None for given in (estimates, policies, features, l1)):
-            raise InputError("Give a result, or estimates with their policies and features.")
         _require_same_labels(mdp, result)
     if exact and result is None:
         raise InputError("Exact mode decides a certificate, and a sequence has none. See certify.")

@@ -1,6 +1,5 @@
 """Each criterion's optimum against enumeration, and damaged answers that must fail."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
