@@ -4,8 +4,6 @@ This repeats on purpose what the model and the solvers can do, so that a fault i
 hide itself. Everything is in rewards, over S states, n pairs and K distinct transition rows.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -3,8 +3,6 @@
 Every float is a fraction, so the stored model is taken exactly as it is.
 """
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 
@@ -35,16 +33,12 @@ class Rational:
     """A model in fractions. Values are whole numerators over one denominator."""
 
     def __init__(self, model: PairModel) -> None:
-        self.model, discount = model, Fraction(model.discount)
-        matrix = sparse.csr_array(model.transitions.matrix)
-        chances = [discount * Fraction(chance) for chance in matrix.data.tolist()]
-        rewards = [Fraction(reward) for reward in model.rewards.tolist()]
+        self.model, cells = model, sparse.coo_array(model.transitions.matrix)
         # Whole numbers spare every sum the search for a common factor.
-        self.unit, self.reward_unit = _denominator(chances), _denominator(rewards)
-        self.rewards = np.array([int(r * self.reward_unit) for r in rewards], dtype=object)
-        self.moves = np.zeros(matrix.shape, dtype=object)
-        cells = matrix.tocoo()
-        np.add.at(self.moves, (cells.row, cells.col), _objects([c * self.unit for c in chances]))
+        self.rewards, self.reward_unit = _whole(model.rewards)
+        chances, self.unit = _whole(cells.data, Fraction(model.discount))
+        self.moves = np.zeros(cells.shape, dtype=object)
+        np.add.at(self.moves, cells.coords, chances)
         self.row = model.transitions.row_of(np.arange(model.n_pairs))
 
     def evaluate(self, policy: Policy) -> tuple[Floats, int]:
@@ -54,8 +48,7 @@ class Rational:
         chances = model.probabilities(policy)
         for state, equation in enumerate(system):
             pairs = np.flatnonzero((model.state == state) & (chances > 0))
-            shares = [Fraction(chance) for chance in chances[pairs].tolist()]
-            whole = _objects([share * _denominator(shares) for share in shares])
+            whole, _ = _whole(chances[pairs])
             equation[:-1] = -whole @ self.moves[self.row[pairs]]
             equation[state] += whole.sum() * self.unit
             equation[-1] = whole @ self.rewards[pairs] * self.unit
@@ -83,12 +76,11 @@ class Rational:
         return excess
 
 
-def _denominator(fractions: list[Fraction]) -> int:
-    return math.lcm(*{fraction.denominator for fraction in fractions})
-
-
-def _objects(whole: list[Fraction]) -> Floats:
-    return np.array([int(number) for number in whole], dtype=object)
+def _whole(floats: Floats, factor: Fraction = Fraction(1)) -> tuple[Floats, int]:
+    """`factor` times `floats`, as whole numbers over one denominator."""
+    fractions = [factor * Fraction(number) for number in floats.tolist()]
+    unit = math.lcm(*{fraction.denominator for fraction in fractions})
+    return np.array([int(fraction * unit) for fraction in fractions], dtype=object), unit
 
 
 def _solve(system: Floats) -> tuple[Floats, int]:

@@ -1,7 +1,5 @@
 """The table that `verify` returns, and the ledger that fills it."""
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """`verify`: reading what it is given, and choosing the checks that apply."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -37,6 +35,8 @@ def verify(
 ) -> Report:
     """Check a run against the theorems, from the model and the stored iterates alone.
 
+    The report prints as a table, and its `passed` says that no claim failed.
+
     Parameters
     ----------
     mdp : FiniteMDP or FactoredMDP
@@ -58,11 +58,6 @@ def verify(
     tolerance : float
         The rounding allowed, relative to each iterate's largest magnitude. Raise it for
         estimates that were computed in single precision or by a loose solver.
-
-    Returns
-    -------
-    Report
-        It prints as a table. `passed` says that no claim failed.
 
     Examples
     --------
@@ -105,7 +100,7 @@ def verify(
             return _check_result(ledger, iterates.in_order_of(mdp, result), exact)
         dynamics = Dynamics(mdp.pairs)
         run = iterates.of_sequence(mdp, Domain(dynamics), estimates, policies, features, l1)
-        last, _ = Auditor(ledger, Optimum(dynamics, run.last_policy), run).audit()
+        last, _ = Auditor(ledger, Optimum(dynamics, run.policy(len(run.rows) - 1)), run).audit()
     ledger.remark("certificate", NOT_MET, "a sequence has none; certify makes one.")
     return ledger.report(f"your sequence on {mdp}, {last.k} iterations")
 
@@ -114,13 +109,13 @@ def _check_result(ledger: Ledger, result: Result, exact: bool) -> Report:
     mdp = ledger.mdp
     domain = Domain(Dynamics(mdp.pairs), of_states=result.state_values is not None)
     run = iterates.of_result(mdp, domain, result)
-    optimum = Optimum(domain.dynamics, run.last_policy)
+    optimum = Optimum(domain.dynamics, run.policy(len(run.rows) - 1))
     optimum.cap(floor_and_ceiling(mdp, result.certificate)[1])
     last, before = Auditor(ledger, optimum, run).audit()
     check_bounds(ledger, optimum, result.certificate, exact, last.k)
     check_stop(ledger, result, run, last, before)
     if domain.of_states:
-        q_values = domain.q_values(last.iterate.values)
+        q_values = domain.q_values(last.f)
         miss = -np.abs(Domain(domain.dynamics).in_rewards(mdp, result.pair_values) - q_values)
         allowed = last.step_tolerance + ledger.tolerance * largest(q_values)
         ledger.over("record", miss, allowed, last.k, "q_values are not r + γPv.")

@@ -1,7 +1,5 @@
 """The checks that need a user's constraints on the weights, and so need cvxpy."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -45,21 +43,21 @@ def shortfall(
 ) -> Shortfall | None:
     """As `projection.shortfall`, within the constraints, by solving the step again from its answer.
 
-    `weights` are the answer's on the given features, in the user's units: rewards times `sign`.
+    `weights` are the answer's on the given features, in rewards: the user's units times `sign`.
     """
     import cvxpy as cp
 
     count, scale = len(step.weights), largest(step.headroom)
     if count * span.width > MAX_ENTRIES:
         return None
-    columns = span.rows(np.arange(count))[:, : step.columns]
+    columns = span.columns.rows(np.arange(count))[:, : step.columns]
     sizes = np.abs(columns).max(axis=0)
     sizes[sizes == 0] = 1.0
     columns = columns / sizes
     ahead = domain.ahead(columns, step.policy)
     rows, slack = np.vstack([columns - ahead, -columns])[: len(step.slack)], step.slack.clip(min=0)
     move, given = cp.Variable(step.columns), slice(1, 1 + len(weights))
-    moved = weights + cp.multiply(sign * scale / sizes[given], move[given])
+    moved = sign * (weights + cp.multiply(scale / sizes[given], move[given]))
     limits = [rows @ move <= slack / scale, *constraints(moved)]
     program = cp.Problem(cp.Maximize(step.weights @ columns @ move), limits)
     with warnings.catch_warnings(action="ignore"):  # the status says the same

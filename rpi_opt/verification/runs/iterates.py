@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from rpi_opt.features.matrix import FeatureMatrix, read_features
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
+from rpi_opt.verification.arithmetic import PolicyValue
 from rpi_opt.verification.runs.domain import Domain
+from rpi_opt.verification.runs.projection import STEP_ACCURACY
 from rpi_opt.verification.runs.span import Span
 
 RPI_FAMILY = ("rpi", "rpi_mean", "conservative_rpi")
@@ -25,35 +28,20 @@ REBUILDING = 64 * EPS
 
 
 @dataclass(frozen=True, eq=False)
-class Iterate:
-    """f_k, in rewards, and the policy μ_k that was chosen from it."""
-
-    values: Floats
-    policy: Policy
-    step: str
-    """"start", "evaluate" or "jump"."""
-    columns: int = 0
-    """How many of the span's columns the class had."""
-    weights: Floats = field(default_factory=lambda: np.zeros(0))
-    """On the span's columns, in the user's units."""
-    outside: Floats | None = None
-    """(N,) how far `values` is from a member of the class, if it is not one by construction."""
-    rebuilding: float = 0.0
-    """The rounding in making a member from `weights`."""
-    row: Mapping[str, float] = field(default_factory=dict)
-    """The numbers that the history records for it."""
-
-
-@dataclass(frozen=True, eq=False)
 class Run:
-    """Iterates, to be read once and in order, and what the run claims of them."""
+    """What a run stored, in rewards, and what it claims."""
 
     domain: Domain
-    iterates: Iterable[Iterate]
-    last_policy: Policy
     span: Span | None
     weights: Floats
-    """(N,) of the mean that an ℓ1 step maximises; they sum to 1."""
+    """(iterates, width) on the span's columns."""
+    stored: Mapping[int, Floats]
+    """The estimates that were kept whole. The others are made from their weights."""
+    policy: Callable[[int], Policy]
+    rows: list[dict[Any, Any]]
+    """What the history records for each iterate, if anything."""
+    mean: Floats
+    """(N,) the weights of the mean that an ℓ1 step maximises; they sum to 1."""
     pointwise: bool = True
     """Whether f never falls anywhere, and not only in that mean."""
     conservative: bool = False
@@ -63,6 +51,43 @@ class Run:
     converged: bool = False
     constrained: bool = False
     constraints: Any = None
+
+    @cached_property
+    def rebuilding(self) -> Floats:
+        """The rounding in making each estimate. Weights are sums of steps, so it never falls."""
+        if self.span is None:
+            return np.zeros(len(self.rows))
+        return REBUILDING * np.fmax.accumulate(self.span.sizes(self.weights))
+
+
+class Iterate:
+    """The estimate f_k with the policy μ that was chosen from it, as the model sees them."""
+
+    def __init__(self, run: Run, k: int, last: Iterate | None, tolerance: float) -> None:
+        domain, dynamics = run.domain, run.domain.dynamics
+        self.k, self.row, self.policy = k, run.rows[k], run.policy(k)
+        self.f = f = run.stored[k] if k in run.stored else run.span @ run.weights[k]  # type: ignore[operator]
+        self.evaluates = k > 0 and self.row.get("step") != "jump"
+        """Whether f evaluates the policy before it."""
+        repeated = last if last and last.policy.same_as(self.policy) else None
+        self.true: PolicyValue = repeated.true if repeated else dynamics.evaluate(self.policy)
+        self.target: Floats = repeated.target if repeated else domain.of_values(self.true.values)
+        """Q_μ, or V_μ if f is over the states."""
+        self.residual: Floats = domain.bellman(f, self.policy) - f
+        self.best_residual = domain.bellman(f) - f
+        self.slack = (
+            domain.bellman(f, last.policy) - f if last and self.evaluates else self.residual
+        )
+        """The residual for the policy that f evaluates."""
+        self.solver_error = STEP_ACCURACY * last.residual.max(initial=0.0) if last else 0.0
+        """How far the step to f may be from the best one, before that compounds."""
+        # Where the answer is 0, f is the solver's noise less a correction, and rounds like them.
+        size = max(largest(f), self.solver_error)
+        self.step_tolerance = tolerance * size + run.rebuilding[k]
+        """For one step of arithmetic on f."""
+        compounded = max(size, self.true.size) * dynamics.compounding
+        self.value_tolerance = tolerance * compounded + run.rebuilding[k]
+        """For comparing f with a policy's value."""
 
 
 def in_order_of(mdp: FiniteMDP, result: Result) -> Result:
@@ -77,38 +102,26 @@ def in_order_of(mdp: FiniteMDP, result: Result) -> Result:
     if (np.diff(cells) > 0).all():
         return result
     order = pairs if result.state_values is None else np.argsort(state)
-    arrays = {
-        name: getattr(result, name) for name in ("grown_features", "norm_weights", "state_values")
-    }
+    optional = {name: vars(result)[name] for name in ("grown_features", "norm_weights")}
     return replace(
         result,
         features=FeatureMatrix.of(result.features.whole()[order]),
         pair_values=result.pair_values[pairs],
         history=result.history.isel(state=np.argsort(state), pair=pairs, missing_dims="ignore"),
-        **{name: array[order] for name, array in arrays.items() if array is not None},
+        state_values=None if result.state_values is None else result.state_values[order],
+        **{name: array[order] for name, array in optional.items() if array is not None},
     )
 
 
 def of_result(mdp: FiniteMDP, domain: Domain, result: Result) -> Run:
     """The run that `result` stores, read against `mdp`."""
-    history, settings, count = result.history, result.settings, result.history.sizes["iteration"]
+    history, settings = result.history, result.settings
     span = Span(domain.live, result.features, result.grown_features)
     names = [name for name in ("intercept", "weights", "grown_weights") if name in history]
     weights = np.column_stack([history[name].values for name in names])
-    given = 1 + result.features.shape[1]
-    if not given <= weights.shape[1] <= span.width:
-        raise InputError(
-            f"The history has {weights.shape[1] - 1} weights for {span.width - 1} features."
-        )
-    weights = np.pad(weights, [(0, 0), (0, span.width - weights.shape[1])])
-    # Weights are sums of steps, so they keep the rounding of the largest weights before them.
-    rebuilding = REBUILDING * np.fmax.accumulate(span.sizes(weights))
-    steps = history["step"].values
-    numbers = {
-        str(name): column.values
-        for name, column in history.items()
-        if column.dims == ("iteration",) and column.dtype.kind in "fiu"
-    }
+    if not span.given <= (width := weights.shape[1]) <= span.width:
+        raise InputError(f"The history has {width - 1} weights for {span.width - 1} features.")
+    columns = {name: one.values for name, one in history.items() if one.dims == ("iteration",)}
     mixed = {int(k): row for row, k in enumerate(history.indexes.get("stochastic_iteration", ()))}
     last = result.pair_values if result.state_values is None else result.state_values
     actions = history["policy"].values
@@ -121,25 +134,14 @@ def of_result(mdp: FiniteMDP, domain: Domain, result: Result) -> Run:
         table = mdp.labels.over_pairs(history["probabilities"].values[mixed[k]], name, fill=0.0)
         return Policy(pairs, mdp.read_policy(table, name).probabilities)
 
-    def iterates() -> Iterator[Iterate]:
-        for k in range(count):
-            row = {name: float(column[k]) for name, column in numbers.items()}
-            columns = given + int(np.nan_to_num(row.get("grown", span.width - given)))
-            values = member = mdp.signed(span @ weights[k])
-            if weights[k, columns:].any():
-                member = mdp.signed(span @ (weights[k] * (np.arange(span.width) < columns)))
-            if k == count - 1:
-                values = domain.in_rewards(mdp, last)
-            step = str(steps[k]) if k else "start"
-            outside = None if member is values else values - member
-            yield Iterate(values, policy(k), step, columns, weights[k], outside, rebuilding[k], row)
-
     ours = result.algorithm in RPI_FAMILY
     return Run(
         domain,
-        iterates(),
-        policy(count - 1),
         span,
+        mdp.signed(np.pad(weights, [(0, 0), (0, span.width - width)])),
+        {result.iterations: domain.in_rewards(mdp, last)},
+        policy,
+        pd.DataFrame(columns).to_dict("records"),
         _normalised(domain, result.norm_weights),
         pointwise=settings.get("monotone") != "mean" and result.algorithm != "rpi_mean",
         conservative=result.algorithm == "conservative_rpi",
@@ -175,25 +177,13 @@ def of_sequence(
             raise InputError(
                 f"l1 must be positive, and is not at {mdp.labels.place(wrong.argmax())}."
             )
-
-    def iterates() -> Iterator[Iterate]:
-        rebuilding = 0.0
-        for k, (values, policy) in enumerate(zip(tables, chosen, strict=True)):
-            step = "evaluate" if k else "start"
-            if span is None:
-                yield Iterate(values, policy, step)
-                continue
-            fitted = span.fit(values)
-            rebuilding = max(rebuilding, REBUILDING * span.sizes(fitted[None])[0])
-            yield Iterate(
-                values, policy, step, span.width, fitted, values - span @ fitted, rebuilding
-            )
-
     return Run(
         domain,
-        iterates(),
-        chosen[-1],
         span,
+        np.array([span.fit(values) if span else [] for values in tables]),
+        dict(enumerate(tables)),
+        chosen.__getitem__,
+        [{}] * len(tables),
         _normalised(domain, weights),
         l1=is_l1,
         strictly_monotone=is_l1,

@@ -10,8 +10,6 @@ Non-negative least squares on the rows of least slack makes both terms small. Wh
 residual points to a better y, whose broken rows join the others until it is feasible.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,11 +64,11 @@ def shortfall(domain: Domain, span: Span, step: Step, tolerance: float) -> Short
         radius = np.linalg.norm(headroom) + at_most / step.weights[live].min()
     basis = span.basis(step.columns)
     rank, gains = basis.shape[1], span.total(step.weights) @ basis
-    chosen = span.mix(domain.selector(step.policy))
+    chosen = span.columns.mix(domain.selector(step.policy))
 
     def constraints(rows: Ints) -> Floats:
         entries, bellman = rows % count, rows < count
-        block = -span.rows(entries)
+        block = -span.columns.rows(entries)
         ahead = dense(domain.transitions(entries[bellman], step.policy) @ chosen)
         block[bellman] = -block[bellman] - domain.dynamics.discount * ahead
         return block @ basis

@@ -1,15 +1,13 @@
 """The class of a run: the span of a constant, the given features and any grown ones."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from rpi_opt.arrays import Floats, Ints, Mask, Matrix, dense, largest
-from rpi_opt.features.matrix import FeatureMatrix
+from rpi_opt.arrays import Floats, Mask, dense, largest
+from rpi_opt.features.matrix import FeatureMatrix, beside
 
 # Directions weaker than this are known to too few digits to hold a solver to them.
 FIRM = 1e-6
@@ -22,50 +20,28 @@ MAX_QR_WORK = 1e9
 
 
 class Span:
-    """Columns over the pairs or the states, in the order constant, given, grown."""
+    """Columns over the pairs or the states: the constant, the user's up to `given`, then grown."""
 
     def __init__(self, live: Mask, given: FeatureMatrix, grown: Floats | None = None) -> None:
-        self.live, self.given = live, given
-        self.parts = [FeatureMatrix.of(live[:, None].astype(float)), given]
-        if grown is not None:
-            self.parts.append(FeatureMatrix.of(grown))
-        self._ends = np.cumsum([part.shape[1] for part in self.parts])
-        self.width = int(self._ends[-1])
+        parts = [FeatureMatrix.of(live[:, None].astype(float)), given]
+        self.columns = beside(*parts, *([] if grown is None else [FeatureMatrix.of(grown)]))
+        self.live, self.given, self.width = live, 1 + given.shape[1], self.columns.shape[1]
         self._bases: dict[tuple[int, float], Floats] = {}
 
     def __matmul__(self, weights: Floats) -> Floats:
-        pieces = zip(self.parts, np.split(weights, self._ends[:-1]), strict=True)
-        return np.where(self.live, sum(part @ piece for part, piece in pieces), 0.0)
-
-    def on_given(self, weights: Floats) -> Floats:
-        """Those of `weights` that are on the given features."""
-        return weights[1 : self._ends[1]]
-
-    def rows(self, pairs: Ints) -> Floats:
-        return np.hstack([part.rows(pairs) for part in self.parts])
+        return np.where(self.live, self.columns @ weights, 0.0)
 
     def total(self, weights: Floats) -> Floats:
-        """weights @ columns, for an (n,) vector."""
-        return np.concatenate([part.mix(weights * self.live) for part in self.parts])
-
-    def mix(self, weights: Matrix) -> Matrix:
-        """weights @ columns, for a sparse (m, n) matrix. It is sparse if the features are."""
-        pieces = [part.mix(weights) for part in self.parts]
-        if sparse.issparse(pieces[1]):
-            return sparse.hstack([sparse.csr_array(piece) for piece in pieces], format="csr")
-        return np.hstack(pieces)
+        """weights @ columns, for an (N,) vector."""
+        return self.columns.mix(weights * self.live)
 
     def sizes(self, weights: Floats) -> Floats:
         """max |Φ||w| for each row w of `weights`, to which rounding in Φw is proportional."""
-        sizes = np.zeros(len(weights))
-        pieces = np.split(np.abs(weights.T), self._ends[:-1])
-        for part, piece in zip(self.parts, pieces, strict=True):
-            if sparse.issparse(part.held):
-                magnitudes = abs(part.whole())
-                sizes += [largest(magnitudes @ column) for column in piece.T]
-            else:
-                sizes += np.max([(abs(rows) @ piece).max(axis=0) for _, rows in part.blocks()], 0)
-        return sizes
+        if sparse.issparse(self.columns.held):
+            magnitudes = abs(self.columns.whole())
+            return np.array([largest(magnitudes @ row) for row in abs(weights)])
+        blocks = self.columns.blocks()
+        return np.max([(abs(rows) @ abs(weights.T)).max(axis=0) for _, rows in blocks], axis=0)
 
     def basis(self, columns: int, cutoff: float = FIRM) -> Floats:
         """(width, rank) weights that make the first `columns` columns orthonormal."""
@@ -107,27 +83,23 @@ class Span:
     @cached_property
     def _indicated(self) -> int:
         """How many pairs have a feature that is zero everywhere else."""
-        if self.given.held is None:
+        if self.columns.held is None:
             return 0
-        columns = sparse.csc_array(self.given.held)
+        columns = sparse.csc_array(self.columns.held[:, 1 : self.given])
         alone = columns.indptr[:-1][np.diff(columns.indptr) == 1]
         return len(np.unique(columns.indices[alone]))
 
     @cached_property
     def _root(self) -> Floats:
         """A matrix of at most `width` rows, whose columns have the same inner products as ours."""
-        count = len(self.live)
-        if sparse.issparse(self.given.held) and count * self.width**2 > MAX_QR_WORK:
-            whole = self.mix(sparse.eye_array(count, format="csr"))
-            gram = dense(whole.T @ whole)
+        if sparse.issparse(self.columns.held) and len(self.live) * self.width**2 > MAX_QR_WORK:
+            gram = dense(self.columns.whole().T @ self.columns.whole())
             lengths = np.sqrt(gram.diagonal())
             divisors = np.where(lengths > 0, lengths, 1.0)
             squares, directions = linalg.eigh(gram / np.outer(divisors, divisors))
             kept = squares > FIRM**2 * squares[-1]
             return (np.sqrt(squares[kept]) * directions[:, kept]).T * lengths
         root = np.zeros((0, self.width))
-        for run, block in self.given.blocks():
-            others = [part.whole()[run] for part in self.parts[2:]]
-            block = np.hstack([self.live[run, None], block, *others])
+        for _, block in self.columns.blocks():
             root = np.asarray(np.linalg.qr(np.vstack([root, block]), mode="r"))
         return root

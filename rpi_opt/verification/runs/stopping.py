@@ -3,8 +3,7 @@
 from rpi_opt.arrays import largest
 from rpi_opt.results import Result
 from rpi_opt.verification.report import NOT_CHECKED, NOT_MET, Ledger
-from rpi_opt.verification.runs.claims import Measured
-from rpi_opt.verification.runs.iterates import RPI_FAMILY, Run
+from rpi_opt.verification.runs.iterates import RPI_FAMILY, Iterate, Run
 
 CLAIM = "stop reason"
 # These blame something outside the run, of which its record holds no trace.
@@ -12,10 +11,10 @@ OUTSIDE = ("time_limit", "interrupted", "callback", "solver_failure", "diverged"
 
 
 def check_stop(
-    ledger: Ledger, result: Result, run: Run, last: Measured, before: Measured | None
+    ledger: Ledger, result: Result, run: Run, last: Iterate, before: Iterate | None
 ) -> None:
     """Check the reason against the `last` iterate, the one `before` it, and the settings."""
-    reason, settings, f = result.stop_reason, result.settings, last.iterate.values
+    reason, settings, f = result.stop_reason, result.settings, last.f
     asked, gap = settings.get("gap"), result.certificate.gap
 
     def require(margin: float, failure: str, tolerance: float = 0.0) -> None:
@@ -32,11 +31,11 @@ def check_stop(
     elif reason == "max_iterations":
         require_spent("max_iterations", last.k)
     elif reason == "converged":
-        if asked is not None or before is None or last.iterate.step != "evaluate":
+        if asked is not None or before is None or not last.evaluates:
             require(-float("inf"), "it was not at a stall with nothing more to try")
         else:
-            settled = last.iterate.policy.same_as(before.iterate.policy)
-            rise = 0.0 if settled else run.weights @ (f - before.iterate.values)
+            settled = last.policy.same_as(before.policy)
+            rise = 0.0 if settled else run.mean @ (f - before.f)
             allowed = last.step_tolerance + last.solver_error
             require(-rise, "its last step moved both the estimate and the policy", allowed)
     elif reason not in ("gap_reached", "feature_limit", "precision_limit") or asked is None:
@@ -46,7 +45,7 @@ def check_stop(
     elif gap <= asked:
         require(-float("inf"), "its gap was reached")
     elif reason == "feature_limit":
-        require_spent("max_grown", last.iterate.row.get("grown", 0))
+        require_spent("max_grown", last.row.get("grown", 0))
     else:
         residual = largest(last.best_residual)
         require(-residual, "T f − f is more than rounding", last.step_tolerance)
