@@ -168,13 +168,36 @@ def exact_solve(rng, make):
     return ro.solve, mdp, criterion, options
 
 
+def factored_run(rng):
+    """Up to four parts with random parents, tied rewards, and any budget."""
+    count, sizes = int(rng.integers(1, 5)), rng.integers(1, 4, 4)
+
+    def part(own):
+        parents = [other for other in range(count) if other != own and rng.random() < 0.3]
+        shape = sizes[own], int(rng.integers(1, 4)), *sizes[parents]
+        chances = rng.dirichlet(np.full(sizes[own], pick(rng, [0.1, 1])), shape)
+        rewards = pick(rng, [rng.normal(size=shape), rng.integers(-1, 2, shape)])
+
+        def step(*cell):
+            return [(chance, to, rewards[cell]) for to, chance in enumerate(chances[cell])]
+
+        return ro.Part(range(shape[0]), range(shape[1]), step, parents)
+
+    parts, discount = {own: part(own) for own in range(count)}, pick(rng, [0, 0.5, 0.9, 0.95])
+    mdp = ro.FactoredMDP(parts, discount, int(rng.integers(count + 1)), rng.random() < 0.3)
+    algorithm = pick(rng, [ro.rpi, ro.rpi, ro.approximate_lp])
+    return algorithm, mdp, algorithm.__name__, {"backend": pick(rng, BACKENDS[:9])}
+
+
 KINDS = {
     "small run": small_run,
     "small solve": lambda rng: exact_solve(rng, small_model),
+    "factored run": factored_run,
     "large run": large_run,
     "large solve": lambda rng: exact_solve(rng, lambda *given: large_model(*given, 3000)),
 }
-SHARES = ["small run"] * 65 + ["small solve"] * 32 + ["large run"] * 2 + ["large solve"]
+SHARES = ["small run"] * 65 + ["small solve"] * 29 + ["factored run"] * 3
+SHARES += ["large run"] * 2 + ["large solve"]
 
 
 def kind_of(seed):
