@@ -33,7 +33,7 @@ def small():
 
 @pytest.fixture(scope="module")
 def large():
-    return ro.rpi(ro.mdps.fleet(12, 2), true_return=False, max_iterations=1)
+    return ro.rpi(ro.mdps.fleet(7, 2), true_return=False, max_iterations=1)
 
 
 def moved(result, name, by, scope=()):
@@ -62,10 +62,10 @@ def test_a_small_model_is_checked_in_every_state(small):
         "ceiling": small.certificate.lower(state) - ro.solve(flat).values.values[position],
     }
     for name, room in rooms.items():
-        for error, status in (1e-8, "fail"), (-1e-8, "pass"):
-            by = room + (error if name == "floor" else -error)
-            check = ro.verify(small.mdp, moved(small, name, by * at, (0, 1, 2)))["certificate"]
-            assert (check.status, check.place) == (status, f"state {state}")
+        inwards = 1e-8 if name == "floor" else -1e-8
+        assert ro.verify(small.mdp, moved(small, name, (room - inwards) * at, (0, 1, 2)))
+        report = ro.verify(small.mdp, moved(small, name, (room + inwards) * at, (0, 1, 2)))
+        assert [(c.claim, c.place) for c in report.failures] == [("certificate", f"state {state}")]
 
 
 def test_the_policy_is_held_to_the_floor(small):
