@@ -1,6 +1,8 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,42 @@ def test_imports_point_one_way():
         if layer(path) == "verification":
             allowed.remove("solvers")
         assert used <= allowed, path
+
+
+def test_no_imports_run_in_a_circle():
+    names = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for path in MODULES
+    }
+    # An imported name is a module, or something in one.
+    uses = {
+        name: {used if used in names else used.rpartition(".")[0] for used in imports(path)}
+        for name, path in names.items()
+    }
+    assert "rpi_opt.mdps.draft" in uses["rpi_opt.mdps.checked"]
+    TopologicalSorter(uses).prepare()  # raises a CycleError that lists the circle
+
+
+def test_no_folder_has_more_than_twelve_loose_modules():
+    counts = Counter(path.parent for path in PACKAGE.rglob("*.py"))
+    assert {folder: count for folder, count in counts.items() if count > 12} == {}
+
+
+@pytest.mark.parametrize(
+    ("part", "unknown"),
+    [
+        ("solvers/programs", ("rpi_opt.mdps", "rpi_opt.features", "rpi_opt.solvers.rpi")),
+        ("solvers/rpi/loop.py", ("rpi_opt.mdps", "rpi_opt.solvers.rpi")),
+        ("mdps/sources", ("rpi_opt.mdps.model", "rpi_opt.mdps.checked", "rpi_opt.mdps.FiniteMDP")),
+        ("verification", ("rpi_opt.mdps.graph", "rpi_opt.mdps.chains")),
+    ],
+)
+def test_the_seams_hold(part, unknown):
+    paths = [path for path in MODULES if path.is_relative_to(PACKAGE / part)]
+    assert paths
+    assert [name for path in paths for name in imports(path) if name.startswith(unknown)] == []
 
 
 def test_only_deep_imports_torch_and_its_agents_know_nothing_of_the_stacked_trainer():
