@@ -29,28 +29,16 @@ def compare(
 ) -> xr.Dataset:
     """Run every algorithm on every set of features of a discounted model, with shared draws.
 
-    Parameters
-    ----------
-    algorithms
-        By name, functions like `rpi`, called as ``algorithm(mdp, features)``. Each also gets those
-        of ``initial_policy`` (random and deterministic), ``seed`` and ``max_iterations``
-        (``points - 1``) that it has as parameters, unless `functools.partial` has set them.
-    features, state_features
-        By label, an array, or a function called as ``function(mdp, seed=seed)`` that returns one.
-        The second kind is passed as ``state_features=``.
-    seeds, **options
-        As for `sweep`.
-    points
-        The length of the curves, counting the start. A run that stops sooner is carried forward.
+    `algorithms` are functions like `rpi`, by name. Each gets those of ``initial_policy`` (random
+    and deterministic), ``seed`` and ``max_iterations`` (``points - 1``) that it has as parameters,
+    unless `functools.partial` has set them. `features` and `state_features` hold, by label, arrays
+    or functions called as ``function(mdp, seed=seed)``. `seeds` and `options` go to `sweep`.
 
-    Returns
-    -------
-    xarray.Dataset
-        Over ``(algorithm, features, seed)``: the curves ``true_return`` and ``estimate``; the last
-        row's ``terminal_return``, ``lower``, ``upper``, ``gap``, ``sweeps`` and ``grown``;
-        ``iterations`` and ``stop_reason``; and, at their worst over all iterations and pairs,
-        ``overshoot``, by which f_k exceeded the exact value of its policy, and ``fall``, by which
-        it was below f_(k-1). For a cost model, returns are costs and those two are mirrored.
+    The Dataset is over ``(algorithm, features, seed)``. It has the curves ``true_return`` and
+    ``estimate``, carried forward to `points` entries; the last row's ``terminal_return``,
+    ``lower``, ``upper``, ``gap``, ``sweeps`` and ``grown``; ``iterations`` and ``stop_reason``; and
+    the worst ``overshoot``, by which f_k exceeded the exact value of its policy, and ``fall``, by
+    which it was below f_(k-1). For a cost model, returns are costs and those two are mirrored.
 
     Examples
     --------
@@ -78,28 +66,21 @@ def _run(
     by_state = mdp.pairs.by_state
     # A stream of its own, so that the first policy is not a function of the first features.
     first = by_state.start[:-1] + np.random.default_rng([seed, 1]).integers(by_state.sizes)
-    offered = {
-        "initial_policy": mdp.labels.chosen(first),
-        "seed": seed,
-        "max_iterations": points - 1,
-    }
+    policy = mdp.labels.chosen(first)
+    offered = {"initial_policy": policy, "seed": seed, "max_iterations": points - 1}
     unset = inspect.signature(algorithm).parameters.keys() - getattr(algorithm, "keywords", {})
     solver = partial(algorithm, mdp, **{name: offered[name] for name in offered.keys() & unset})
     kind, given = features
     matrix = given(mdp, seed=seed) if callable(given) else given
     result = solver(matrix) if kind == "features" else solver(state_features=matrix)
     history, noun = result.history, "cost (lower is better)" if mdp.minimise else "return"
-    carried, title = np.minimum(np.arange(points), result.iterations), noun.capitalize()
+    carried = np.minimum(np.arange(points), result.iterations)
+    title = {"long_name": noun.capitalize()}
+    returns, estimates = history["true_return"].values, history["estimate"].values
     return {
-        **{
-            name: ("iteration", history[name].values[carried], {"long_name": title})
-            for name in ("true_return", "estimate")
-        },
-        "terminal_return": (
-            (),
-            history["true_return"].values[-1],
-            {"long_name": f"Terminal {noun}"},
-        ),
+        "true_return": ("iteration", returns[carried], title),
+        "estimate": ("iteration", estimates[carried], title),
+        "terminal_return": ((), returns[-1], {"long_name": f"Terminal {noun}"}),
         **{name: history[name].values[-1] for name in ("lower", "upper", "gap", "sweeps")},
         "grown": history.sizes.get("grown_feature", 0),
         "iterations": result.iterations,

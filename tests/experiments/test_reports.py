@@ -92,6 +92,14 @@ def test_csv_keeps_negative_scores_and_disarms_formulas():
 
 def test_latex_escapes_commands():
     text = ex.to_latex(pd.DataFrame({"name": [r"\emph{a_b} & 5% #1 $"]}))
+    rules = [line for line in text.splitlines() if not line.endswith(r"\\")]
+    assert rules == [
+        r"\begin{tabular}{l}",
+        r"\toprule",
+        r"\midrule",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
     assert r"\textbackslash{}emph\{a\_b\} \& 5\% \#1 \$ \\" in text.splitlines()
 
 

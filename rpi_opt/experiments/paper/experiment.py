@@ -1,9 +1,8 @@
 """What all the paper's experiments have in common: they run as a sweep, and give a report."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 import xarray as xr
@@ -14,8 +13,7 @@ from rpi_opt.experiments.reports.figures import save_figure
 from rpi_opt.experiments.reports.tables import write_table
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     """The text to print, and the tables and figures to write, by the names of their files."""
 
     paragraphs: list[str]

@@ -24,14 +24,7 @@ EVERY = 1000  # steps between evaluations
 
 @dataclass(frozen=True)
 class ModelFree(Experiment):
-    """Some algorithms and networks on one task, whose noise and physics are as in `deep.Task`.
-
-    Examples
-    --------
-    >>> tiny = replace(CARTPOLE[1], algorithms=("rpi-dqn",), networks=((8,),), seeds=2, steps=1000)
-    >>> dict(tiny.run()["return"].sizes)
-    {'algorithm': 1, 'network': 1, 'seed': 2, 'step': 2}
-    """
+    """Some algorithms and networks on one task, whose noise and physics are as in `deep.Task`."""
 
     env: str
     algorithms: tuple[str, ...]
@@ -165,8 +158,4 @@ PENDULUM = ModelFree(
 )
 """Table IV. The paper has 100 rollouts, which cost more than training the smaller networks."""
 
-_PUBLISHED = (
-    (CARTPOLE[1], published.TABLE_II),
-    (CARTPOLE[2], published.TABLE_III),
-    (PENDULUM, published.TABLE_IV),
-)
+_PUBLISHED = list(zip([*CARTPOLE.values(), PENDULUM], published.MODEL_FREE_TABLES, strict=True))

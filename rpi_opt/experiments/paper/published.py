@@ -45,6 +45,7 @@ TABLE_IV = {
     ("rpi-ddpg", FINAL): "100.0±0.1 99.3±2.6 95.9±9.3 90.3±17.1 98.4±5.9 90.4±25.5",
     ("rpi-ddpg", AUC_E6): "9.2±0.2 9.3±0.2 9.3±0.1 9.2±0.4 9.3±0.2 9.2±0.7",
 }
+MODEL_FREE_TABLES = TABLE_II, TABLE_III, TABLE_IV
 
 
 def cells(table: dict[tuple[str, str], str], columns: Collection[object]) -> Cells:

@@ -17,17 +17,13 @@ from rpi_opt.mdps.formats.frames import read_table
 from rpi_opt.mdps.sources.tables.columns import Layout
 from rpi_opt.mdps.sources.tables.numbers import read_numbers
 
-LAST_TENTH = 0.1
 CELL = ["algorithm", "network", "seed"]
 SCORES = ["final", "auc", "estimate", "above"]
 
 # The columns of text: a pattern for each, and what to say of a cell that does not fit it.
 _TEXTS = {
     "algorithm": (r"[\w-]+", "a name such as rpi-dqn"),
-    "network": (
-        r"[1-9]\d*(-[1-9]\d*)*",
-        "widths such as 8-8. A spreadsheet turns these into dates unless told that they are text",
-    ),
+    "network": (r"[1-9]\d*(-[1-9]\d*)*", "widths like 8-8. Import them as text, not dates"),
     "status": (f"{OK}|{FAILED}", f"{OK} or {FAILED}"),
     "env": (r"\S+", "a Gymnasium id"),
     "preset": (r"\w+", "a name such as paper"),
@@ -43,9 +39,9 @@ def seed_scores(runs: xr.Dataset, conditions: dict[str, Any]) -> pd.DataFrame:
     returns, estimates = runs["return"], runs["estimate"]
     scores = {
         "status": runs["status"],
-        "final": terminal_return(returns, last_fraction=LAST_TENTH),
+        "final": terminal_return(returns, last_fraction=0.1),
         "auc": auc(returns) / 1e6,
-        "estimate": terminal_return(estimates, last_fraction=LAST_TENTH),
+        "estimate": terminal_return(estimates, last_fraction=0.1),
         "above": 100 * (estimates > returns).where(returns.notnull()).mean("step"),
     }
     frame = xr.Dataset(scores).to_dataframe(CELL).reset_index().round(4)

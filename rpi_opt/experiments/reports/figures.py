@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,17 +17,16 @@ import xarray as xr
 from rpi_opt.atomic import atomic_path
 from rpi_opt.errors import InputError
 from rpi_opt.experiments.reports.metrics import Metrics, summarize, title_of, titled, variable
-from rpi_opt.experiments.sweeps.outputs import FAILED, OK
+from rpi_opt.experiments.sweeps.outputs import OK
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # From Okabe and Ito's palette, and Tol's: readers with colour blindness can tell them apart.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#332288", "#56B4E9", "#E69F00"]
 _COLOURS += ["#44AA99", "#882255"]
-_PANEL_INCHES = (3.1, 2.4)
-_REFERENCE_STYLE: dict[str, Any] = {"color": "0.15", "linewidth": 0.9, "linestyle": "-."}
+# The lines that are not a label's own curve, by their names in the legend.
+_STYLES: dict[str, Any] = {"True": "-", "Estimate": "--", "Mean": ":", "Optimum": "-."}
 
 
 def learning_curves(
@@ -45,20 +44,10 @@ def learning_curves(
 ) -> Figure:
     """Draw mean curves over seeds, with bands of one standard deviation.
 
-    Parameters
-    ----------
-    runs, values, estimate
-        What `sweep` returned; the true return; and the method's own estimate of it, drawn dashed.
-        Both are names, or arrays of shape ``(hue, panels, seed, steps)``.
-    hue, panels
-        The settings that choose the colour and the panel. A cell with a failed run is not drawn.
-    show
-        The labels of `hue` to draw. Each keeps the colour that it has when all are drawn.
-    optimum
-        A level to mark.
-    xlabel, ylabel, ylim
-        The axes' titles, and the range shown. That is by default the range of the returns, as
-        first estimates can lie far from them.
+    `values` and the method's own `estimate` of them, drawn dashed, are names or arrays of shape
+    ``(hue, panels, seed, steps)``. The settings `hue` and `panels` choose the colour and the panel.
+    `show` lists the labels of `hue` to draw, and `optimum` is a level to mark. `ylim` is by default
+    the range of the returns, as first estimates can lie far from them.
 
     Examples
     --------
@@ -69,31 +58,27 @@ def learning_curves(
     >>> len(figure.axes[0].lines)
     2
     """
-    (step,) = _other_dims(variable(runs, values), hue, panels, expected=1)
+    chart = _Chart.by_setting(runs, values, hue, panels, show, over_steps=True)
     true = summarize(runs, values)
+    (step,) = set(true.dims) - {hue, panels}
     estimated = None if estimate is None else summarize(runs, estimate)["mean"]
-    colours = _colours(runs, hue, show)
-    figure, cells = _panels(runs, hue, panels, colours)
     returns, last_estimates = [] if optimum is None else [optimum], []
-    for axes, cell, colour in cells:
+    for axes, cell, colour in chart.cells(true):
         steps, mean, std = (true.sel(cell)[name].values for name in (step, "mean", "std"))
-        axes.plot(steps, mean, color=colour, linewidth=1.6)
+        axes.plot(steps, mean, color=colour)
         axes.fill_between(steps, mean - std, mean + std, color=colour, alpha=0.15, linewidth=0)
         returns += [*mean, *(mean - std), *(mean + std)]
         if estimated is not None:
             line = estimated.sel(cell)
-            axes.plot(line[step], line, color=colour, linewidth=1.2, linestyle="--")
+            axes.plot(line[step], line, "--", color=colour, linewidth=1.2)
             last_estimates += list(line.dropna(step).values[-1:])
-    for axes in figure.axes:
+    for axes in chart.figure.axes:
         axes.margins(x=0)
-        axes.locator_params(axis="x", nbins=5, integer=True, steps=[1, 2, 5, 10])
+        axes.locator_params(axis="x", integer=True)
         axes.set_ylim(ylim or _range(returns, last_estimates))
-        if optimum is not None:
-            axes.axhline(optimum, **_REFERENCE_STYLE)
-    keys = {} if estimate is None else {"True": "-", "Estimate": "--"}
     ylabel = ylabel or title_of(variable(runs, values))
-    _finish(figure, colours, hue, xlabel or step.capitalize(), ylabel, keys, optimum)
-    return figure
+    keys = [] if estimate is None else ["True", "Estimate"]
+    return chart.finish(xlabel or str(step).capitalize(), ylabel, keys, "axhline", optimum)
 
 
 def _range(returns: list[float], estimates: list[float]) -> Any:
@@ -130,35 +115,23 @@ def densities(
     """
     from scipy.stats import gaussian_kde
 
-    scores = variable(runs, values)
-    _other_dims(scores, hue, panels, expected=0)
-    colours = _colours(runs, hue, show)
-    figure, cells = _panels(runs, hue, panels, colours)
+    chart = _Chart.by_setting(runs, values, hue, panels, show, over_steps=False)
+    scores, status = xr.align(variable(runs, values), variable(runs, "status"))
     # A narrower sample would be hidden by the line at its mean, or differs only by rounding.
     narrow = float(1e-3 * (scores.max() - scores.min()) + 1e-12 * abs(scores).max())
-    scores, status = xr.align(scores, variable(runs, "status"))
-    for axes, cell, colour in cells:
+    for axes, cell, colour in chart.cells(summarize(runs, values)):
         sample = scores.sel(cell).values[status.sel(cell).values == OK]
-        if not np.isfinite(sample).all():
-            continue
         axes.axvline(sample.mean(), color=colour, linewidth=1.2, linestyle=":")
         if np.ptp(sample) > narrow:
             kernel = gaussian_kde(sample)
             tail = 3 * math.sqrt(kernel.covariance.item())
             points = np.linspace(sample.min() - tail, sample.max() + tail, 300)
-            heights = kernel(points)
-            heights /= heights.max()
-            axes.plot(points, heights, color=colour, linewidth=1.6)
+            heights = kernel(points) / kernel(points).max()
+            axes.plot(points, heights, color=colour)
             axes.fill_between(points, heights, color=colour, alpha=0.15, linewidth=0)
-    for axes in figure.axes:
-        axes.set_ylim(0, 1.05)
-        axes.margins(x=0.02)
-        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
-        if optimum is not None:
-            axes.axvline(optimum, **_REFERENCE_STYLE)
-    xlabel = xlabel or title_of(scores)
-    _finish(figure, colours, hue, xlabel, "Density, relative to its peak", {"Mean": ":"}, optimum)
-    return figure
+    chart.figure.axes[0].set_ylim(0, 1.05)
+    ylabel = "Density, relative to its peak"
+    return chart.finish(xlabel or title_of(scores), ylabel, ["Mean"], "axvline", optimum)
 
 
 def plot_against(runs: xr.Dataset, setting: str, metrics: Metrics | None = None) -> Figure:
@@ -180,26 +153,22 @@ def plot_against(runs: xr.Dataset, setting: str, metrics: Metrics | None = None)
         raise InputError(f"Name one of at most two settings. The runs are over {list(dims)}.")
     numbers = [str(name) for name, x in runs.items() if x.dims == dims and x.dtype == float]
     metrics = titled(runs, metrics or [name for name in numbers if name != "cpu_seconds"])
-    hue = others[0] if others else ""
-    colours = _colours(runs, hue, None) if hue else {None: _COLOURS[0]}
+    if not metrics:
+        raise InputError("The runs have no output that is one number a run.")
     is_number = runs[setting].dtype.kind in "iuf" and np.isfinite(runs[setting]).all()
     at = np.sort(runs[setting].values) if is_number else runs[setting].values
-    across = at if is_number else list(map(_plain, at))
-    figure = _grid(list(metrics), shared=False)
-    for axes, (title, values) in zip(figure.axes, metrics.items(), strict=True):
+    across, style = (at, "o-") if is_number else (list(map(_plain, at)), "o")
+    chart = _Chart(runs, next(iter(others), None), {title: {} for title in metrics}, shared=False)
+    for title, values in metrics.items():
         summary = summarize(runs, values).sel({setting: at})
         if set(summary.dims) != {setting, *others}:
             raise InputError(f"{title!r} is not one number a run. Select or reduce it first.")
-        for label, colour in colours.items():
-            line = summary.sel({hue: label} if hue else {})
-            style = "o-" if is_number else "o"
+        for axes, cell, colour in chart.cells(summary, [title]):
+            line = summary.sel(cell)
             axes.errorbar(across, line["mean"], line["std"], fmt=style, color=colour, markersize=4)
-        if is_number and at[-1] >= 100 * at[0] > 0:
-            axes.set_xscale("log")
-        if failed := int(summary["failed"].sum()):
-            axes.text(0.03, 0.03, f"{failed} failed", transform=axes.transAxes, fontsize=8)
-    _finish(figure, colours if hue else {}, hue, setting, "", {}, None)
-    return figure
+            if is_number and at[-1] >= 100 * at[0] > 0:
+                axes.set_xscale("log")
+    return chart.finish(setting, "", [])
 
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
@@ -213,99 +182,85 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
         figure.savefig(scratch, dpi=170)
 
 
-def _other_dims(data: xr.DataArray, hue: str, panels: str | None, expected: int) -> list[str]:
-    known = [hue] if panels is None else [hue, panels]
-    others = [str(dim) for dim in data.dims if dim not in (*known, "seed")]
-    if len(others) != expected or not set(known) <= set(data.dims):
-        raise InputError(
-            f"The figure needs values over {known}{' and steps' * expected}, and these are over "
-            f"{list(data.dims)}."
-        )
-    return others
-
-
 def _plain(text: object) -> str:
     """Keep matplotlib from reading a label as mathematics."""
     return str(text).replace("$", r"\$")
 
 
-def _colours(runs: xr.Dataset, hue: str, show: Collection[Any] | None) -> dict[Any, str]:
-    colours = dict(zip(runs[hue].values.tolist(), itertools.cycle(_COLOURS)))
-    if show is None:
-        return colours
-    if not set(show) or not set(show) <= set(colours):
-        raise InputError(f"show must list some of {list(colours)}, not {show!r}.")
-    return {label: colours[label] for label in show}
+class _Chart:
+    """A panel for each title, which selects some of the runs, and a colour for each of `hue`."""
 
+    def __init__(self, runs: xr.Dataset, hue: Any, places: dict[str, Any], shared: bool) -> None:
+        from matplotlib.figure import Figure
 
-def _grid(titles: list[str], shared: bool) -> Figure:
-    """A figure with an empty panel for each title."""
-    from matplotlib.figure import Figure
+        labels = [None] if hue is None else runs[hue].values.tolist()
+        self.hue, self.colours = hue, dict(zip(labels, itertools.cycle(_COLOURS)))
+        across = 2 if len(places) == 4 else min(len(places), 3)
+        down = math.ceil(len(places) / across)
+        inches = (3.1 * max(across, 2), 2.4 * max(down, 1.3) + 0.8)
+        self.figure, self.panels = Figure(figsize=inches, layout="constrained"), {}
+        for index, (title, place) in enumerate(places.items()):
+            first = self.figure.axes[0] if index and shared else None
+            axes = self.figure.add_subplot(down, across, index + 1, sharex=first, sharey=first)
+            axes.set_title(_plain(title), fontsize=10)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.grid(color="0.92", linewidth=0.6)
+            axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+            axes.tick_params(labelsize=8.5, labelleft=not shared or index % across == 0)
+            self.panels[title] = axes, place
 
-    if not titles:
-        raise InputError("The runs have no output that is one number a run.")
-    across = 2 if len(titles) == 4 else min(len(titles), 3)
-    down = math.ceil(len(titles) / across)
-    width, height = _PANEL_INCHES
-    size = (max(across, 2) * width, max(down, 1.3) * height + 0.8)
-    figure = Figure(figsize=size, layout="constrained")
-    for index, title in enumerate(titles):
-        first = figure.axes[0] if index and shared else None
-        axes = figure.add_subplot(down, across, index + 1, sharex=first, sharey=first)
-        axes.set_title(_plain(title), fontsize=10)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="0.92", linewidth=0.6)
-        axes.set_axisbelow(True)
-        axes.tick_params(labelsize=8.5, labelleft=not shared or index % across == 0)
-    return figure
+    @classmethod
+    def by_setting(
+        cls, runs: xr.Dataset, values: Any, hue: str, panels: Any, show: Any, over_steps: bool
+    ) -> _Chart:
+        """A panel for each label of `panels`. Those in `show` keep the colours that all would."""
+        dims, known = list(variable(runs, values).dims), [hue, *filter(None, [panels]), "seed"]
+        if not set(known) <= set(dims) or len(dims) != len(known) + over_steps:
+            wanted = f"{known}{' and steps' * over_steps}"
+            raise InputError(f"The figure needs values over {wanted}, and these are over {dims}.")
+        labels = runs[panels].values.tolist() if panels else []
+        places = {f"{panels} = {at}": {panels: at} for at in labels}
+        chart = cls(runs, hue, places or {"": {}}, shared=True)
+        if show is not None:
+            if not set(show) or not set(show) <= chart.colours.keys():
+                raise InputError(f"show must list some of {list(chart.colours)}, not {show!r}.")
+            chart.colours = {label: chart.colours[label] for label in show}
+        return chart
 
+    def cells(self, summary: xr.Dataset, titles: Any = None) -> Iterator[tuple[Any, Any, str]]:
+        """Yield the axes, selection and colour of all that can be drawn, and note failed runs."""
+        for axes, place in (self.panels[title] for title in titles or self.panels):
+            notes = []
+            for label, colour in self.colours.items():
+                cell = place | ({} if label is None else {self.hue: label})
+                if failed := int(summary["failed"].sel(cell).sum()):
+                    notes.append(_plain(f"{'Runs' if label is None else label}: {failed} failed"))
+                if np.isfinite(summary["mean"].sel(cell)).any():
+                    yield axes, cell, colour
+            if notes:
+                axes.text(0.03, 0.03, "\n".join(notes), transform=axes.transAxes, fontsize=8)
 
-def _panels(
-    runs: xr.Dataset, hue: str, panels: str | None, colours: dict[Any, str]
-) -> tuple[Figure, list[tuple[Axes, dict[str, Any], str]]]:
-    """Lay out the panels, and list the cells that can be drawn with their axes and colours."""
-    places = [{}] if panels is None else [{panels: at} for at in runs[panels].values.tolist()]
-    figure = _grid(["".join(f"{k} = {v}" for k, v in at.items()) for at in places], shared=True)
-    cells = []
-    for axes, place in zip(figure.axes, places, strict=True):
-        notes = []
-        for label, colour in colours.items():
-            status = runs["status"].sel({**place, hue: label}).values
-            if failed := np.count_nonzero(status == FAILED):
-                notes.append(_plain(f"{label}: {failed} failed"))
-            elif (status == OK).any():
-                cells.append((axes, {**place, hue: label}, colour))
-        if notes:
-            axes.text(0.03, 0.03, "\n".join(notes), transform=axes.transAxes, fontsize=8)
-    return figure, cells
+    def finish(
+        self, xlabel: str, ylabel: str, keys: list[str], mark: str = "", optimum: Any = None
+    ) -> Figure:
+        """Add the axes' titles, the optimum by the axes' method `mark`, and one legend."""
+        from matplotlib.lines import Line2D
 
-
-def _finish(
-    figure: Figure,
-    colours: dict[Any, str],
-    hue: str,
-    xlabel: str,
-    ylabel: str,
-    line_styles: dict[str, Any],
-    optimum: float | None,
-) -> None:
-    """Add the axes' titles and one legend above all panels."""
-    from matplotlib.lines import Line2D
-
-    figure.supxlabel(_plain(xlabel), fontsize=10)
-    figure.supylabel(_plain(ylabel), fontsize=10)
-    names = [at if isinstance(at, str) else f"{hue} = {at}" for at in colours] + list(line_styles)
-    keys = [Line2D([], [], color=colour, linewidth=3) for colour in colours.values()]
-    keys += [Line2D([], [], color="0.4", linestyle=style) for style in line_styles.values()]
-    if optimum is not None:
-        names, keys = [*names, "Optimum"], [*keys, Line2D([], [], **_REFERENCE_STYLE)]
-    if not keys:
-        return
-    # A key takes about this many inches: its line, and then each character.
-    fit = max(1, int(figure.get_figwidth() / (0.55 + 0.07 * max(map(len, names)))))
-    columns = math.ceil(len(keys) / math.ceil(len(keys) / fit))
-    style: dict[str, Any] = {"loc": "outside upper center", "frameon": False, "fontsize": 9}
-    # The names go in afterwards, as matplotlib 3.9 would drop those that start with "_".
-    legend = figure.legend(keys, [" "] * len(keys), ncols=columns, **style)
-    for text, name in zip(legend.texts, names, strict=True):
-        text.set_text(_plain(name))
+        self.figure.supxlabel(_plain(xlabel), fontsize=10)
+        self.figure.supylabel(_plain(ylabel), fontsize=10)
+        if optimum is not None:
+            keys = [*keys, "Optimum"]
+            for axes in self.figure.axes:
+                getattr(axes, mark)(optimum, color="0.15", linewidth=0.9, linestyle="-.")
+        if self.hue is not None:
+            names = [x if isinstance(x, str) else f"{self.hue} = {x}" for x in self.colours] + keys
+            lines = [Line2D([], [], color=colour, linewidth=3) for colour in self.colours.values()]
+            lines += [Line2D([], [], color="0.3", linestyle=_STYLES[key]) for key in keys]
+            # A key takes about this many inches: its line, and then each character.
+            fit = max(1, int(self.figure.get_figwidth() / (0.55 + 0.07 * max(map(len, names)))))
+            style: Any = {"loc": "outside upper center", "frameon": False, "fontsize": 9}
+            # The names go in afterwards, as matplotlib 3.9 would drop those that start with "_".
+            legend = self.figure.legend(lines, [" "] * len(lines), ncols=fit, **style)
+            for text, name in zip(legend.texts, names, strict=True):
+                text.set_text(_plain(name))
+        return self.figure

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
+from rpi_opt.arrays import check_number
 from rpi_opt.errors import InputError
 from rpi_opt.experiments.sweeps.outputs import FAILED, NOT_RUN
 
@@ -35,8 +36,7 @@ def terminal_return(
     >>> float(terminal_return(curve)), float(terminal_return(curve, last_fraction=0.5))
     (8.0, 6.0)
     """
-    if not 0 <= last_fraction <= 1:
-        raise InputError(f"last_fraction must be from 0 to 1, not {last_fraction}.")
+    check_number(last_fraction, "last_fraction", 0, 1)
     dim = _along(curves, dim)
     steps = curves[dim].values
     used = steps[-1] - steps < last_fraction * (steps[-1] - steps[0])
@@ -110,6 +110,5 @@ def titled(runs: xr.Dataset, metrics: Metrics) -> dict[str, str | xr.DataArray]:
         return dict(metrics)
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     titles = [title_of(variable(runs, name)) for name in names]
-    return {
-        t if titles.count(t) == 1 else f"{t}: {n}": n for t, n in zip(titles, names, strict=True)
-    }
+    distinct = len(set(titles)) == len(titles)
+    return dict(zip(titles if distinct else names, names, strict=True))

@@ -45,21 +45,10 @@ def table(
 ) -> pd.DataFrame:
     """Tabulate scores as the text "mean ± spread" over seeds, or say how many runs failed.
 
-    Parameters
-    ----------
-    runs, metrics
-        What `sweep` returned; and names of its variables, or by title either a name or an array
-        of shape ``(rows, columns, seed)``.
-    rows, columns
-        The settings that go down and across.
-    digits
-        Decimal places, for all metrics or by title.
-    spread
-        "std" for the standard deviation, or "ci" for the half-width of the 95% interval.
-    counts
-        Whether every cell states its number of seeds. One with fewer than others always does.
-    published
-        Figures to set beside ours, as ``{(row label, metric title): {column label: text}}``.
+    `metrics` are names of the runs' variables, or by title either a name or an array over the seeds
+    and the settings `rows` and `columns`. `digits` may be by title too. `spread` is "std", or "ci"
+    for the half-width of the 95% interval. A cell with fewer seeds than others says how many, and
+    with `counts` all do. `published` figures, as ``{(row, title): {column: text}}``, follow ours.
 
     Examples
     --------
@@ -126,14 +115,7 @@ def to_markdown(frame: pd.DataFrame) -> str:
 
 
 def to_csv(frame: pd.DataFrame) -> str:
-    """Return the table as CSV. A cell that a spreadsheet would run gets a leading apostrophe.
-
-    Examples
-    --------
-    >>> print(to_csv(pd.DataFrame({"name": ["=A1"], "score": ["-2.5"]})))
-    name,score
-    '=A1,-2.5
-    """
+    """Return the table as CSV. A cell that a spreadsheet would run gets a leading apostrophe."""
     rows = [
         [f"'{c}" if c.startswith(tuple("=+-@")) and not _SCORE.fullmatch(c) else c for c in row]
         for row in _lines(frame)
@@ -142,27 +124,13 @@ def to_csv(frame: pd.DataFrame) -> str:
 
 
 def to_latex(frame: pd.DataFrame) -> str:
-    r"""Return the table as a LaTeX ``tabular`` for the booktabs package, with its text escaped.
-
-    Examples
-    --------
-    >>> print(to_latex(pd.DataFrame({"top_5%": ["1 ± 2"]})))
-    \begin{tabular}{l}
-    \toprule
-    top\_5\% \\
-    \midrule
-    1 $\pm$ 2 \\
-    \bottomrule
-    \end{tabular}
-    """
+    """Return the table as a LaTeX ``tabular`` for the booktabs package, with its text escaped."""
     escapes = str.maketrans(_LATEX)
     header, *body = (
         " & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in _lines(frame)
     )
-    begin = r"\begin{tabular}{" + "l" * frame.shape[1] + "}"
-    return "\n".join(
-        [begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    )
+    opening = [r"\begin{tabular}{" + "l" * frame.shape[1] + "}", r"\toprule", header, r"\midrule"]
+    return "\n".join([*opening, *body, r"\bottomrule", r"\end{tabular}"])
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:

@@ -56,7 +56,7 @@ def _with_labels(value: Any) -> Any:
     """`value` for a Dataset, which would drop the index of a ``(dims, series)``."""
     match value:
         case (dims, pd.Series() | pd.DataFrame() as data):
-            value = xr.DataArray(data, dims=dims)
+            return xr.DataArray(data, dims=dims)
     return value.reset_coords(drop=True) if isinstance(value, xr.DataArray) else value
 
 

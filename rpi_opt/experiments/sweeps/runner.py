@@ -27,7 +27,7 @@ from rpi_opt.errors import InputError
 from rpi_opt.experiments.sweeps.inputs import Inputs, digest, watching
 from rpi_opt.experiments.sweeps.outputs import FAILED, NOT_RUN, Record, assemble, plain_output
 from rpi_opt.experiments.sweeps.plan import RESERVED_NAMES, Unit, labelled, plan_units
-from rpi_opt.experiments.sweeps.store import FORMAT_VERSION, Store
+from rpi_opt.experiments.sweeps.store import Store
 
 # The distributions whose releases can change a run's numbers.
 _SOLVERS = ("rpi-opt", "numpy", "scipy", "daqp", "piqp", "highspy", "cvxpy")
@@ -137,16 +137,11 @@ def sweep(
     runs = runs if keyword else runs.squeeze("seed", drop=True)
     _warn_of_failures(runs)
     settings = {"run": run, "grid": {k: list(v) for k, v in choices.items()}, "fixed": fixed}
-    return runs.assign_attrs(
-        format_version=FORMAT_VERSION,
-        settings=json.dumps(settings, default=_describe, skipkeys=True),
-        versions=json.dumps(versions),
+    # What JSON cannot hold goes by its name, since its repr might hold a memory address.
+    named = json.dumps(
+        settings, skipkeys=True, default=lambda x: getattr(x, "__qualname__", type(x).__qualname__)
     )
-
-
-def _describe(value: Any) -> str:
-    """A name for a setting that JSON cannot hold. Its repr might hold a memory address."""
-    return getattr(value, "__qualname__", type(value).__qualname__)
+    return runs.assign_attrs(format_version=1, settings=named, versions=json.dumps(versions))
 
 
 def _execute(
