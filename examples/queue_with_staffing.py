@@ -30,14 +30,15 @@ def step(state, action):
     yield 1 - ARRIVAL - leaving, (customers, desks), cost
 
 
-mdp = ro.FiniteMDP.from_function((0, 1), actions, step, discount=0.99, minimise=True)
+mdp = ro.FiniteMDP.from_function(
+    (0, 1), actions, step, discount=0.99, minimise=True, coordinates=["customers", "desks"]
+)
 exact = ro.solve(mdp)
 print(exact)
 
-policy = dict(zip(mdp.states, exact.policy.values, strict=True))
-for desks in range(1, DESKS):
-    busy = [customers for customers in range(ROOM + 1) if policy[customers, desks] == "open"]
-    print(f"With {desks} open, open another at {min(busy)} customers.")
+opening = exact.to_frame().query("action == 'open'")
+for desks, customers in opening.groupby("desks")["customers"].min().items():
+    print(f"With {desks} open, open another at {customers} customers.")
 
 # The same model by RPI: a few smooth features, and more grown until the policy is within 1.
 print(ro.rpi(mdp, ro.features.polynomial(mdp, 2), gap=1.0))

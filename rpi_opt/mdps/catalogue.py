@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from rpi_opt.arrays import as_floats, check_count, check_number
 from rpi_opt.errors import ModelError
 from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.matching import LABELLED, align, own_labels
 from rpi_opt.mdps.model import FiniteMDP
 
 Cell = tuple[int, int]
@@ -34,6 +36,10 @@ def inventory(
     """
     size = check_count(capacity, "capacity", 0) + 1
     check_size(size * size)
+    if isinstance(demand, LABELLED):  # such as from value_counts, which sorts by frequency
+        own = own_labels(demand, ["demand"]).get("demand", pd.RangeIndex(len(demand)))
+        check_size(top := check_count(own.max(), "The largest demand", 0) + 1)
+        demand = align(demand, "demand", {"demand": pd.RangeIndex(top)}, 0.0)
     chances = np.full(size, 1 / size) if demand is None else as_floats(demand, "demand")
     if chances.ndim != 1 or not (chances >= 0).all() or not np.isclose(chances.sum(), 1):
         raise ModelError("demand must list the probabilities of 0, 1, 2, ..., summing to 1.")
@@ -170,7 +176,7 @@ def grid_world(
     columns: int = 5,
     *,
     jumps: Mapping[Cell, tuple[Cell, float]] | None = None,
-    terminal: Iterable[Cell] = (),
+    terminal: Iterable[Cell] | Mapping[Cell, float] = (),
     slip: float = 0.0,
     step_reward: float = 0.0,
     wall_reward: float = -1.0,
@@ -205,7 +211,7 @@ def grid_world(
     for cell, (target, reward) in jumps.items():
         successor.reshape(size, -1)[position(cell)] = position(target)
         paid.reshape(size, -1)[position(cell)] = reward
-    terminal = list(terminal)
+    terminal = terminal if isinstance(terminal, Mapping) else list(terminal)
     kept = ~np.isin(state, [position(cell) for cell in terminal])
     chance = np.where(turn == 1, 1 - slip, slip / 2)
     return FiniteMDP.from_outcomes(

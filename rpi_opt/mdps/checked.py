@@ -13,7 +13,7 @@ from scipy import sparse
 from rpi_opt.arrays import Floats
 from rpi_opt.errors import InputError
 from rpi_opt.mdps.draft import Draft, assemble, check_discount, normalising_divisors
-from rpi_opt.mdps.labels import Labels, coordinate_names
+from rpi_opt.mdps.labels import Labels
 from rpi_opt.mdps.matching import show
 from rpi_opt.mdps.outcomes import Outcomes
 from rpi_opt.mdps.pairs import PairModel, Policy
@@ -40,23 +40,13 @@ class CheckedModel:
 
     @classmethod
     def from_draft(
-        cls,
-        draft: Draft,
-        discount: Any = None,
-        *,
-        terminal: Any = None,
-        initial: Any = None,
-        coordinates: Any = None,
+        cls, draft: Draft, discount: Any = None, *, terminal: Any = None, initial: Any = None
     ) -> Self:
-        """Validate a draft. These settings replace its own, but `terminal` adds to them."""
+        """Validate a draft, with these settings in place of its own, and more terminal states."""
         given = {"discount": discount, "initial": initial}
         draft = replace(draft, **{key: value for key, value in given.items() if value is not None})
-        fields = assemble(draft.with_terminal(terminal))
-        labels = fields.pop("labels")
-        names = labels.coordinate_names if coordinates is None else coordinates
-        labels = replace(labels, coordinate_names=coordinate_names(labels.states, names))
         mdp = object.__new__(cls)
-        vars(mdp).update(fields, labels=labels)
+        vars(mdp).update(assemble(draft.with_terminal(terminal)))
         return mdp.with_discount(mdp.discount) if mdp.terminal_rewards.any() else mdp
 
     @property
@@ -147,12 +137,8 @@ class CheckedModel:
 
     def with_discount(self, discount: float) -> Self:
         """The same model at another discount."""
-        discount, rewards, worth = (
-            check_discount(discount),
-            self.step_rewards,
-            self.terminal_rewards,
-        )
-        if worth.any():
+        discount, rewards = check_discount(discount), self.step_rewards
+        if (worth := self.terminal_rewards).any():
             ahead = self.pairs.transitions @ worth
             if (listed := self.stored_outcomes) is not None:  # those that end are in no row
                 earned = listed.ends * listed.probability * worth[listed.next_state]

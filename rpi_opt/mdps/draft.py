@@ -15,7 +15,7 @@ from scipy import sparse
 
 from rpi_opt.arrays import EPS, Floats, Ints, Mask, Matrix, as_floats, freeze, is_sorted
 from rpi_opt.errors import ModelError
-from rpi_opt.mdps.labels import Labels
+from rpi_opt.mdps.labels import Labels, coordinate_names
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.matching import LABELLED, as_index, show
 from rpi_opt.mdps.outcomes import Outcomes
@@ -88,7 +88,6 @@ def assemble(draft: Draft) -> dict[str, Any]:
     check_size(len(draft.rewards), draft.matrix.size)
     if 0 in draft.labels.shape:
         raise ModelError("The model needs at least one state and one action.")
-    draft = draft.with_terminal(None)
     is_terminal, worth = np.array(draft.terminal), np.array(draft.terminal_values)
     source, labels = _order_pairs(draft, is_terminal)
     live = ~is_terminal[labels.state]
@@ -118,10 +117,11 @@ def assemble(draft: Draft) -> dict[str, Any]:
     )
     counts = None if draft.counts is None else np.append(draft.counts, 0)[source]
     worth = np.nan_to_num(0.0 - worth if minimise else worth)
+    names = coordinate_names(labels.states, labels.coordinate_names)
     freeze(worth, counts)
     return {
         "pairs": model,
-        "labels": replace(labels, locate=None),
+        "labels": replace(labels, locate=None, coordinate_names=names),
         "minimise": minimise,
         "step_rewards": rewards,
         "terminal_rewards": worth,
@@ -159,8 +159,7 @@ def _order_pairs(draft: Draft, terminal: Mask) -> tuple[Ints, Labels]:
         if (repeated := np.diff(keys[source]) == 0).any():
             raise ModelError(f"The pair {labels.place(source[repeated.argmax()])} is listed twice.")
     source = source[draft.rewards[source] != -np.inf]
-    state, action = labels.state[source], labels.action[source]
-    state, action = state.astype(np.int64, copy=False), action.astype(np.int64, copy=False)
+    state, action = (np.asarray(part[source], np.int64) for part in (labels.state, labels.action))
     idle = np.bincount(state, minlength=n_states) == 0
     if (stuck := np.flatnonzero(idle & ~terminal)).size:
         raise ModelError(
@@ -200,6 +199,7 @@ def _checked_transitions(draft: Draft, rows: Ints, labels: Labels) -> tuple[Tran
     if lowest < 0:
         entries.clip(min=0.0, out=entries)
     if sparse.issparse(matrix):
+        matrix.sum_duplicates()
         matrix.eliminate_zeros()
 
     widths = row_widths(matrix)
@@ -245,12 +245,10 @@ def _copy_rows(source: Matrix, rows: Ints, empty: Mask, owned: bool) -> Matrix:
     widths = np.zeros(len(rows) + 1, dtype=np.int32)
     widths[1:][~empty] = np.diff(taken.indptr)
     # Within the size limits 32-bit indices suffice, and they make products a quarter faster.
-    matrix = sparse.csr_array(
+    return sparse.csr_array(
         (taken.data, taken.indices.astype(np.int32, copy=False), widths.cumsum(dtype=np.int32)),
         shape=(len(rows), source.shape[1]),
     )
-    matrix.sum_duplicates()
-    return matrix
 
 
 def _kept_outcomes(

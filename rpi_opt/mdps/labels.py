@@ -6,6 +6,7 @@ from collections import namedtuple
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from math import prod
 from numbers import Real
 from typing import Any
 
@@ -63,7 +64,7 @@ def coordinate_frame(labels: pd.Index, noun: str = "state", names: Any = None) -
 
 def coordinate_names(states: pd.Index, given: Any) -> tuple[str, ...] | None:
     """The names given, checked, or else the fields of named tuples."""
-    if given is None:
+    if given is None or not len(states):
         return _fields(states)
     names = tuple(given) if np.iterable(given) and not isinstance(given, str) else (given,)
     width = _width(states) or 1
@@ -155,9 +156,9 @@ class Labels:
         Axes beyond `dims` are left alone. What is missing is refused, unless there is a `fill`.
         """
         orders = {dim: self.actions if dim == "action" else self.states for dim in dims}
-        shape, (n_states, n_actions) = getattr(data, "shape", ()), self.shape
-        by_pair = len(shape) == 2 and shape[0] in {len(self.state), n_states * n_actions}
-        if by_pair and shape != self.shape and not own_labels(data, ["state"]):
+        by_pair = getattr(data, "ndim", 0) == 2 and data.shape != self.shape
+        by_pair = by_pair and data.shape[0] in {len(self.state), prod(self.shape)}
+        if by_pair and not own_labels(data, ["state"]):
             orders.pop("action", None)  # its rows are the pairs in order, so its columns are others
         unnamed = (f"state_{part}" for part in range(_width(self.states[:MAX_NAMED])))
         return align(data, name, orders, fill, self.coordinate_names or unnamed)

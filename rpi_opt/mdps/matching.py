@@ -86,6 +86,7 @@ def own_labels(data: Any, dims: Iterable[str]) -> dict[str, pd.Index]:
 
 def _axes(data: Any, orders: Orders, coordinates: list[str]) -> tuple[Any, list[dict[str, Any]]]:
     """The values, and for each leading axis its labels in each dimension that it runs over."""
+    names: list[Any]
     if isinstance(data, Mapping):
         values, indexes, names = np.fromiter(data.values(), object), [as_index(data)], [None]
     elif isinstance(data, xr.DataArray):
@@ -151,7 +152,7 @@ def _find(index: Any, order: Any, name: str, dim: str, alone: bool) -> tuple[Int
         if (found < 0).any():
             return places, len(places)
     if (found < 0).any():
-        numbered = isinstance(order, pd.RangeIndex) and dim != "row"
+        numbered = isinstance(order, pd.RangeIndex) and noun.endswith(("state", "action"))
         keyword = "actions" if dim == "action" else "states"
         raise ModelError(
             f"{name} names {show(index[found.argmin()])}, which is not "

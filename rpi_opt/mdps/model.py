@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,13 +16,11 @@ from rpi_opt.mdps.draft import check_discount
 from rpi_opt.mdps.graph import ending_chances
 from rpi_opt.mdps.sources import arrays, environments, functions, libraries, logs
 from rpi_opt.mdps.sources import vectorized as batches
-from rpi_opt.mdps.sources.names import Names
+from rpi_opt.mdps.sources.given import Given
 from rpi_opt.mdps.sources.tables import build as tables
 
 if TYPE_CHECKING:
     import gymnasium
-
-Listed = Iterable[Hashable] | None
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -66,17 +64,15 @@ class FiniteMDP(CheckedModel):
         *,
         costs: Any = None,
         feasible: Any = None,
-        states: Listed = None,
-        actions: Listed = None,
+        states: Iterable[Hashable] | None = None,
+        actions: Iterable[Hashable] | None = None,
         terminal: Any = None,
         initial: Any = None,
         coordinates: Any = None,
     ) -> None:
-        paid, names = arrays.given_rewards(rewards, costs), Names.of(states, actions, coordinates)
-        draft = arrays.from_arrays(transitions, *paid, feasible, names)
-        vars(self).update(
-            vars(self.from_draft(draft, discount, terminal=terminal, initial=initial))
-        )
+        labels = {"states": states, "actions": actions, "coordinates": coordinates}
+        given = Given(rewards, discount, costs=costs, terminal=terminal, initial=initial, **labels)
+        vars(self).update(vars(self.from_draft(arrays.from_arrays(transitions, feasible, given))))
 
     @classmethod
     def from_pairs(
@@ -86,24 +82,18 @@ class FiniteMDP(CheckedModel):
         transitions: Any,
         rewards: Any = None,
         discount: float | None = None,
-        *,
-        costs: Any = None,
-        states: Listed = None,
-        actions: Listed = None,
-        terminal: Any = None,
-        initial: Any = None,
-        coordinates: Any = None,
+        **options: Any,
     ) -> FiniteMDP:
         """A model from its n feasible pairs, in any order.
 
-        The indices and the rewards are (n,), and `transitions` is (n, S), dense or sparse.
+        The indices and the rewards are (n,), and `transitions` is (n, S), dense or sparse. The
+        `options` are the constructor's keywords, such as `costs`, `states` and `terminal`.
 
         >>> FiniteMDP.from_pairs([0, 0, 1], [0, 1, 0], [[1, 0], [0, 1], [0, 1]], [5, 9, -1], 0.9)
         FiniteMDP(2 states, 2 actions, 3 pairs, rewards, discount 0.9)
         """
-        paid, names = arrays.given_rewards(rewards, costs), Names.of(states, actions, coordinates)
-        draft = arrays.from_pairs(state_indices, action_indices, transitions, *paid, names)
-        return cls.from_draft(draft, discount, terminal=terminal, initial=initial)
+        given = Given(rewards, discount, **options)
+        return cls.from_draft(arrays.from_pairs(state_indices, action_indices, transitions, given))
 
     @classmethod
     def from_post_decision(
@@ -113,25 +103,19 @@ class FiniteMDP(CheckedModel):
         rewards: Any = None,
         discount: float | None = None,
         *,
-        costs: Any = None,
         feasible: Any = None,
-        states: Listed = None,
-        actions: Listed = None,
-        terminal: Any = None,
-        initial: Any = None,
-        coordinates: Any = None,
+        **options: Any,
     ) -> FiniteMDP:
         """A model whose actions lead for certain to one of K points, from which chance moves.
 
         `post_state` is (S, A) integers below K, and `transitions` is (K, S). The product is never
-        formed, so a sweep costs S·A + K·S and not S·A·S.
+        formed, so a sweep costs S·A + K·S and not S·A·S. The constructor's keywords apply.
 
         >>> FiniteMDP.from_post_decision([[0, 1], [1, 1]], [[1, 0], [0.5, 0.5]], [0, 1], 0.9)
         FiniteMDP(2 states, 2 actions, 4 pairs, rewards, discount 0.9)
         """
-        paid, names = arrays.given_rewards(rewards, costs), Names.of(states, actions, coordinates)
-        draft = arrays.from_post_decision(post_state, transitions, *paid, feasible, names)
-        return cls.from_draft(draft, discount, terminal=terminal, initial=initial)
+        given = Given(rewards, discount, **options)
+        return cls.from_draft(arrays.from_post_decision(post_state, transitions, feasible, given))
 
     @classmethod
     def from_outcomes(
@@ -143,26 +127,20 @@ class FiniteMDP(CheckedModel):
         rewards: Any = None,
         discount: float | None = None,
         *,
-        costs: Any = None,
         ends: Any = None,
-        states: Any = None,
-        actions: Any = None,
-        terminal: Any = None,
-        initial: Any = None,
-        coordinates: Any = None,
+        **options: Any,
     ) -> FiniteMDP:
         """A model from equally long arrays with one entry for each outcome, in any order.
 
-        `ends` marks the outcomes that end the episode. A pair may repeat a next state.
+        `ends` marks the outcomes that end the episode. A pair may repeat a next state. The
+        constructor's keywords apply.
 
         >>> FiniteMDP.from_outcomes([0, 0], [0, 0], [0, 0], [0.5, 0.5], [1, 0], 1, ends=[0, 1])
         FiniteMDP(1 states, 1 actions, 1 pairs, rewards, discount 1)
         """
-        paid, names = arrays.given_rewards(rewards, costs), Names.of(states, actions, coordinates)
-        columns = {"state_indices": state_indices, "action_indices": action_indices}
-        columns |= {"next_state_indices": next_state_indices, "probabilities": probabilities}
-        draft = arrays.from_columns(columns | {"ends": ends}, *paid, names)
-        return cls.from_draft(draft, discount, terminal=terminal, initial=initial)
+        given = Given(rewards, discount, **options)
+        indices = state_indices, action_indices, next_state_indices
+        return cls.from_draft(arrays.from_outcomes(*indices, probabilities, ends, given))
 
     @classmethod
     def from_function(
@@ -209,9 +187,10 @@ class FiniteMDP(CheckedModel):
         FiniteMDP(3 states, 3 actions, 6 pairs, rewards, discount 0.9)
         """
         check_discount(discount)
-        dynamics = functions.Dynamics.of(start, actions, step, terminal, minimise, max_states)
+        dynamics = functions.Dynamics(start, actions, step, terminal, minimise, max_states)
         draft = (batches if vectorized else functions).explore(dynamics)
-        return cls.from_draft(draft, discount, initial=initial, coordinates=coordinates)
+        labels = replace(draft.labels, coordinate_names=coordinates)
+        return cls.from_draft(replace(draft, labels=labels), discount, initial=initial)
 
     @classmethod
     def from_table(
@@ -232,7 +211,7 @@ class FiniteMDP(CheckedModel):
         costs by state, pair or outcome. `decimal` is as for `read_mdp`.
 
         >>> row = {"state": "ok", "action": "run", "next_state": "ok", "probability": 1, "cost": 2}
-        >>> FiniteMDP.from_table(pd.DataFrame([row]), discount=0.5).evaluate(["run"]).values
+        >>> FiniteMDP.from_table([row], discount=0.5).evaluate(["run"]).values
         array([4.])
         """
         draft = tables.from_table(frame, terminal, decimal, rewards)
@@ -276,10 +255,9 @@ class FiniteMDP(CheckedModel):
         >>> FiniteMDP.from_toolbox([np.eye(3), np.eye(3)[::-1]], [0, 1, 2], discount=0.9)
         FiniteMDP(3 states, 2 actions, 6 pairs, rewards, discount 0.9)
         """
-        paid = arrays.given_rewards(rewards, options.pop("costs", None))
-        names = Names.of(*(options.pop(key, None) for key in ("states", "actions", "coordinates")))
-        draft = libraries.from_toolbox(transitions, *paid, options.pop("feasible", None), names)
-        return cls.from_draft(draft, discount, **options)
+        feasible = options.pop("feasible", None)
+        given = Given(rewards, discount, **options)
+        return cls.from_draft(libraries.from_toolbox(transitions, feasible, given))
 
     @classmethod
     def from_quantecon(cls, ddp: Any, discount: float | None = None, **options: Any) -> FiniteMDP:
@@ -291,8 +269,7 @@ class FiniteMDP(CheckedModel):
         >>> FiniteMDP.from_quantecon(DiscreteDP([[1, -np.inf]], [[[1], [1]]], 0.9))
         FiniteMDP(1 states, 2 actions, 1 pairs, rewards, discount 0.9)
         """
-        names = Names.of(*(options.pop(key, None) for key in ("states", "actions", "coordinates")))
-        return cls.from_draft(libraries.from_quantecon(ddp, names), discount, **options)
+        return cls.from_draft(libraries.from_quantecon(ddp, **options), discount)
 
     @classmethod
     def from_gymnasium(cls, env: Any, discount: float) -> FiniteMDP:

@@ -235,6 +235,12 @@ def test_crosstabs_bring_their_labels_and_may_lack_a_column():
         FiniteMDP.from_toolbox(moves, [0, 2, 2], 0.5, actions=["wait"])
 
 
+def test_the_inventorys_demand_is_matched_by_label():
+    seen = pd.Series([3, 3, 0, 3, 1, 0]).value_counts(normalize=True)
+    expected = ro.mdps.inventory(4, demand=[2 / 6, 1 / 6, 0, 3 / 6])
+    assert_allclose(ro.mdps.inventory(4, demand=seen).rewards, expected.rewards)
+
+
 def test_coordinates_are_named_by_a_list_a_named_tuple_or_an_index():
     rows = [(1, "low"), (0, "low"), (1, "high"), (0, "high")]
     names, named = ["stock", "season"], namedtuple("State", "stock season")

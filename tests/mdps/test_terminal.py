@@ -105,6 +105,11 @@ def test_every_answer_counts_the_value(sign, tmp_path):
     assert all(ro.verify(mdp, answer).passed for answer in (solution, result, by_states))
 
 
+def test_the_catalogues_grid_takes_values():
+    mdp = ro.mdps.grid_world(1, 3, jumps={}, terminal={(0, 2): 8}, discount=0.5)
+    assert_allclose(ro.solve(mdp).values, [2, 4, 8])
+
+
 @pytest.mark.parametrize("vectorized", [False, True])
 def test_an_outcome_that_ends_in_a_terminal_state_earns_its_value(vectorized):
     def step(state, action):

@@ -2,7 +2,6 @@
 
 import math
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from rpi_opt.errors import InputError
 from rpi_opt.mdps.draft import Draft
 from rpi_opt.mdps.formats.containers import FilePath, reading
 from rpi_opt.mdps.limits import check_size
+from rpi_opt.mdps.sources.given import Given
 from rpi_opt.mdps.sources.libraries import from_toolbox
-from rpi_opt.mdps.sources.names import Names
 
 # The toolbox calls the reward of each pair PR, where R is that of each outcome.
 VARIABLES = {
@@ -49,9 +48,9 @@ def read(path: FilePath, rewards: Any = None) -> Draft:
         table = _by_action(table)
     elif (table := dense(table)).shape != shape and 1 in table.shape:  # MATLAB has no vectors
         table = table.ravel()
-    draft = from_toolbox(matrices, table, kind, None, Names())
     discount = held["discount"].item() if "discount" in held else None
-    return replace(draft, discount=discount)
+    given = Given(discount=discount, **{"rewards": None, kind: table})
+    return from_toolbox(matrices, None, given)
 
 
 def _load(path: FilePath, *needed: str) -> dict[str, Any]:

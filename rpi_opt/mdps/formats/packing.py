@@ -20,8 +20,8 @@ from rpi_opt.mdps.formats.containers import FilePath, read_npz
 from rpi_opt.mdps.labels import Labels, make_labels
 from rpi_opt.mdps.model import FiniteMDP
 from rpi_opt.mdps.outcomes import Outcomes
-from rpi_opt.mdps.sources.arrays import from_arrays, given_rewards
-from rpi_opt.mdps.sources.names import Names
+from rpi_opt.mdps.sources.arrays import from_arrays
+from rpi_opt.mdps.sources.given import Given
 
 # Labels that JSON lacks are stored as {type name: value}. A datetime is a date, so it comes first.
 TAGGED: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -47,11 +47,9 @@ def read_archive(path: FilePath) -> Draft:
             f"(S, A, S), and rewards or costs, and may also hold {', '.join(OPTIONAL)}."
         )
     held = {name: array if array.ndim else array.item() for name, array in data.items()}
-    paid = given_rewards(held.get("rewards"), held.get("costs"))
-    names = Names.of(held.get("states"), held.get("actions"))
-    draft = from_arrays(held["transitions"], *paid, held.get("feasible"), names)
-    draft = replace(draft, discount=held.get("discount"), initial=held.get("initial"))
-    return draft.with_terminal(held.get("terminal"))
+    transitions, feasible = held.pop("transitions"), held.pop("feasible", None)
+    given = Given(held.pop("rewards", None), held.pop("discount", None), **held)
+    return from_arrays(transitions, feasible, given)
 
 
 def pack_mdp(mdp: FiniteMDP) -> xr.Dataset:

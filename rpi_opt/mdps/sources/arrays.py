@@ -3,34 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rpi_opt.arrays import Floats, Ints, Mask, Matrix, as_floats, dense, is_sorted
+from rpi_opt.arrays import Floats, Ints, Mask, Matrix, as_floats, dense
 from rpi_opt.errors import ModelError
-from rpi_opt.mdps.draft import MAX_SUM_ERROR, NEGATIVE_NOISE, Draft
+from rpi_opt.mdps.draft import MAX_SUM_ERROR, Draft
 from rpi_opt.mdps.labels import Labels
 from rpi_opt.mdps.limits import check_size
-from rpi_opt.mdps.matching import own_labels, show
+from rpi_opt.mdps.matching import own_labels
 from rpi_opt.mdps.outcomes import Outcomes
-from rpi_opt.mdps.sources.names import DIMS, Names, table_labels
+from rpi_opt.mdps.sources.given import DIMS, Given, table_labels
 
 TOOLBOX_HINT = "For one (S, S) matrix per action, use FiniteMDP.from_toolbox."
-
-
-def given_rewards(rewards: Any, costs: Any) -> tuple[Any, str]:
-    """Whichever of the two was given, and its name."""
-    if (rewards is None) == (costs is None):
-        raise ModelError("Give either rewards or costs, and not both.")
-    return (rewards, "rewards") if costs is None else (costs, "costs")
-
-
-def _signed(paid: Any, kind: str) -> Matrix:
-    amounts = as_floats(paid, kind, ModelError)
-    return -amounts if kind == "costs" else amounts
 
 
 def refuse_matlab_layout(transitions: Any) -> None:
@@ -60,11 +49,11 @@ def _dims(table: Any, flat: bool) -> tuple[str, ...]:
     return DIMS if isinstance(rows, pd.MultiIndex) else ("row", "next_state")
 
 
-def from_arrays(transitions: Any, paid: Any, kind: str, feasible: Any, names: Names) -> Draft:
+def from_arrays(transitions: Any, feasible: Any, given: Given) -> Draft:
     """(S, A, S) transitions, or (S * A, S) with row s * A + a."""
     dims = _dims(transitions, flat=True)
-    names = names.adopt(own_labels(transitions, dims), [table_labels(paid), table_labels(feasible)])
-    transitions = names.align(transitions, "transitions", dims, fill=0.0)
+    given.adopt(own_labels(transitions, dims), table_labels(given.paid), table_labels(feasible))
+    transitions = given.align(transitions, "transitions", dims, fill=0.0)
     if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
         raise ModelError(f"transitions is a list of sparse matrices. {TOOLBOX_HINT}")
     matrix = as_floats(transitions, "transitions", ModelError)
@@ -78,29 +67,26 @@ def from_arrays(transitions: Any, paid: Any, kind: str, feasible: Any, names: Na
             + (TOOLBOX_HINT if len(shape) == 3 and shape[1] == shape[2] else "")
         )
     n_states = matrix.shape[1]
-    labels, cells = _grid(n_states, matrix.shape[0] // max(n_states, 1), feasible, names)
-    flat = getattr(paid, "shape", None) == matrix.shape != labels.shape
-    rewards = _signed(names.align(paid, kind, _dims(paid, flat)), kind)
+    labels, cells = _grid(n_states, matrix.shape[0] // max(n_states, 1), feasible, given)
+    flat = getattr(given.paid, "shape", None) == matrix.shape != labels.shape
+    rewards = given.signed(given.align(given.paid, given.kind, _dims(given.paid, flat)))
     if rewards.shape in {(*labels.shape, n_states), matrix.shape} - {labels.shape}:
-        draft = _with_outcome_rewards(labels, matrix[cells], rewards.reshape(matrix.shape)[cells])
-    else:
-        draft = Draft(labels, _table_rewards(rewards, labels, cells), matrix, cells)
-    return replace(draft, minimise=kind == "costs")
+        each = rewards.reshape(matrix.shape)[cells]
+        return given.whole(_with_outcome_rewards(labels, matrix[cells], each))
+    return given.whole(Draft(labels, _table_rewards(rewards, labels, cells), matrix, cells))
 
 
-def from_post_decision(
-    post_state: Any, transitions: Any, paid: Any, kind: str, feasible: Any, names: Names
-) -> Draft:
+def from_post_decision(post_state: Any, transitions: Any, feasible: Any, given: Given) -> Draft:
     """(S, A) post-decision states, and (K, S) transitions from them."""
-    post = _integers(names.align(post_state, "post_state"), "post_state")
-    matrix = _matrix(names.align(transitions, "transitions", ("row", "next_state"), fill=0.0))
-    rewards = _signed(names.align(paid, kind), kind)
+    post = _integers(given.align(post_state, "post_state"), "post_state")
+    matrix = _matrix(given.align(transitions, "transitions", ("row", "next_state"), fill=0.0))
+    rewards = given.signed(given.align(given.paid, given.kind))
     if post.ndim != 2 or len(post) != matrix.shape[1]:
         raise ModelError(
             f"post_state must have shape (S, A) and transitions (K, S), not {post.shape} and "
             f"{matrix.shape}."
         )
-    labels, cells = _grid(post.shape[0], post.shape[1], feasible, names)
+    labels, cells = _grid(post.shape[0], post.shape[1], feasible, given)
     rewards, index = _table_rewards(rewards, labels, cells), post.ravel()[cells]
     if (outside := ((index < 0) | (index >= matrix.shape[0])) & (rewards != -np.inf)).any():
         pair = outside.argmax()
@@ -108,17 +94,14 @@ def from_post_decision(
             f"post_state is {index[pair]} at {labels.place(pair)}, but transitions has rows 0 to "
             f"{matrix.shape[0] - 1}."
         )
-    return Draft(labels, rewards, matrix, index, shares_rows=True, minimise=kind == "costs")
+    return given.whole(Draft(labels, rewards, matrix, index, shares_rows=True))
 
 
-def from_pairs(
-    state: Any, action: Any, transitions: Any, paid: Any, kind: str, names: Names
-) -> Draft:
+def from_pairs(state: Any, action: Any, transitions: Any, given: Given) -> Draft:
     """One row of (n, S) transitions for each listed pair."""
-    matrix = _matrix(names.align_rows(transitions, "transitions", state, fill=0.0))
-    rewards = _signed(names.align_rows(paid, kind, state), kind)
-    action = names.align_rows(action, "action_indices", state)
-    labels = _listed(state, action, matrix.shape[1], names)
+    matrix = _matrix(given.align_rows(transitions, "transitions", state, fill=0.0))
+    rewards = given.signed(given.align_rows(given.paid, given.kind, state))
+    labels = _listed(state, action, matrix.shape[1], given)
     count = len(labels.state)
     if matrix.shape[0] != count or rewards.shape not in {(count,), matrix.shape}:
         raise ModelError(
@@ -126,29 +109,21 @@ def from_pairs(
             f"costs ({count},) or ({count}, S), not {matrix.shape} and {rewards.shape}."
         )
     if rewards.ndim == 2:
-        return replace(_with_outcome_rewards(labels, matrix, rewards), minimise=kind == "costs")
-    return Draft(labels, dense(rewards), matrix, minimise=kind == "costs")
-
-
-def from_columns(columns: dict[str, Any], paid: Any, kind: str, names: Names) -> Draft:
-    """`from_outcomes` for a user's own columns, by their names, which may have an index."""
-    first = columns["state_indices"]
-    *moves, ends = (names.align_rows(data, name, first) for name, data in columns.items())
-    rewards = _signed(names.align_rows(paid, kind, first), kind)
-    draft = from_outcomes(*moves, rewards, ends, names.states, names.actions, names.coordinates)
-    return replace(draft, minimise=kind == "costs")
+        return given.whole(_with_outcome_rewards(labels, matrix, rewards))
+    return given.whole(Draft(labels, dense(rewards), matrix))
 
 
 def from_outcomes(
-    state: Any, action: Any, next_state: Any, chance: Any, rewards: Floats, ends: Any, *given: Any
+    state: Any, action: Any, next_state: Any, chance: Any, ends: Any, given: Given
 ) -> Draft:
     """One entry for each outcome of each pair, in any order."""
-    successor = _integers(next_state, "next_state_indices")
-    chance = as_floats(chance, "probabilities", ModelError)
-    ends = np.zeros(successor.shape, bool) if ends is None else np.asarray(ends, dtype=bool)
+    column = partial(given.align_rows, first=state)
+    successor = _integers(column(next_state, "next_state_indices"), "next_state_indices")
+    chance = as_floats(column(chance, "probabilities"), "probabilities", ModelError)
+    rewards = given.signed(column(given.paid, given.kind))
+    ends = np.zeros(successor.shape, bool) if ends is None else np.array(column(ends, "ends"), bool)
     seen = max(successor.max(initial=-1), _integers(state, "state_indices").max(initial=-1)) + 1
-    names = Names(*given)
-    rows = _listed(state, action, seen if names.states is None else len(names.states), names)
+    rows = _listed(state, action, seen if given.states is None else len(given.states), given)
     if {array.shape for array in (successor, chance, rewards, ends)} != {rows.state.shape}:
         raise ModelError("Every array of outcomes must be one-dimensional, and of one length.")
     if (outside := (successor < 0) | (successor >= len(rows.states))).any():
@@ -157,37 +132,27 @@ def from_outcomes(
             f"The next state {successor[row]} at {rows.place(row)} is out of range: the model "
             f"has states 0 to {len(rows.states) - 1}."
         )
-    keys, pair = np.unique(rows.state * len(rows.actions) + rows.action, return_inverse=True)
-    states, actions = np.divmod(keys, max(len(rows.actions), 1))
-    outcomes = Outcomes(pair, successor.copy(), chance.copy(), rewards.copy(), ends.copy())
-    labels = replace(rows, state=states, action=actions)
-    refuse_negative(labels, outcomes)
-    return sum_outcomes(labels, outcomes)
+    return given.whole(from_rows(rows, successor, chance, rewards, ends))
 
 
-def refuse_negative(labels: Labels, outcomes: Outcomes) -> None:
-    """Refuse a negative probability, which adding those of one next state could hide."""
-    if not (valid := outcomes.probability >= NEGATIVE_NOISE).all():
-        row = valid.argmin()
-        raise ModelError(
-            f"The probability of next state {show(labels.states[outcomes.next_state[row]])} at "
-            f"{labels.place(outcomes.pair[row])} is {outcomes.probability[row]:g}: it must be from "
-            "0 to 1."
-        )
+def from_rows(rows: Labels, *columns: Any) -> Draft:
+    """Outcomes in any order, from their pairs and the other fields of `Outcomes`."""
+    keys = rows.state.astype(np.int64) * len(rows.actions) + rows.action
+    order = np.argsort(keys, kind="stable")
+    opens = np.diff(keys[order], prepend=-1) > 0
+    pairs = replace(rows, state=rows.state[order[opens]], action=rows.action[order[opens]])
+    return sum_outcomes(pairs, Outcomes(opens.cumsum() - 1, *(part[order] for part in columns)))
 
 
 def sum_outcomes(labels: Labels, outcomes: Outcomes) -> Draft:
-    """The draft of the pairs in `labels`, from their outcomes in any order."""
+    """The draft of the pairs in `labels`, from their outcomes."""
     pair, chance, count = outcomes.pair, outcomes.probability, len(labels.state)
     ends = np.flatnonzero(outcomes.ends)
-    goes_on = ~outcomes.ends if ends.size else slice(None)
-    moves, rows, shape = chance[goes_on], pair[goes_on], (count, len(labels.states))
-    if is_sorted(rows):  # the arrays serve as they are
-        starts = rows.searchsorted(np.arange(count + 1, dtype=rows.dtype)).astype(np.int32)
-        matrix = sparse.csr_array((moves, outcomes.next_state[goes_on], starts), shape)
-    else:
-        matrix = sparse.csr_array((moves, (rows, outcomes.next_state[goes_on])), shape)
     ending = np.bincount(pair[ends], chance[ends].clip(min=0.0), count).astype(float)
+    # Nothing is added up yet, nor an ending taken out if it is below 0, so that checks see each.
+    moves = np.where(outcomes.ends & (chance > 0), 0.0, chance) if ends.size else chance
+    starts = pair.searchsorted(np.arange(count + 1, dtype=pair.dtype)).astype(np.int32)
+    matrix = sparse.csr_array((moves, outcomes.next_state, starts), (count, len(labels.states)))
     with np.errstate(invalid="ignore"):
         paid = chance * outcomes.reward
     if some_impossible := not chance.min(initial=1.0) > 0:  # their infinite rewards are dropped
@@ -225,13 +190,13 @@ def _integers(data: Any, name: str) -> Ints:
     return values.astype(np.int64)
 
 
-def _grid(n_states: int, n_actions: int, feasible: Any, names: Names) -> tuple[Labels, Ints]:
+def _grid(n_states: int, n_actions: int, feasible: Any, given: Given) -> tuple[Labels, Ints]:
     """The feasible pairs of an (S, A) table, and their flat positions in it."""
     if feasible is None:
         check_size(n_states * n_actions)
         cells = np.arange(n_states * n_actions)
     else:
-        feasible = names.align(feasible, "feasible", fill=0.0)
+        feasible = given.align(feasible, "feasible", fill=0.0)
         mask: Mask = dense(as_floats(feasible, "feasible", ModelError))
         if mask.shape != (n_states, n_actions) or not np.isin(mask, (0, 1)).all():
             raise ModelError(
@@ -239,17 +204,18 @@ def _grid(n_states: int, n_actions: int, feasible: Any, names: Names) -> tuple[L
                 f"{mask.shape}."
             )
         cells = np.flatnonzero(mask)
-    return names.labels(n_states, n_actions, *np.divmod(cells, max(n_actions, 1))), cells
+    return given.labels(n_states, n_actions, *np.divmod(cells, max(n_actions, 1))), cells
 
 
-def _listed(state: Any, action: Any, n_states: int, names: Names) -> Labels:
+def _listed(state: Any, action: Any, n_states: int, given: Given) -> Labels:
+    action = given.align_rows(action, "action_indices", state)
     state, action = _integers(state, "state_indices"), _integers(action, "action_indices")
     if state.ndim != 1 or state.shape != action.shape:
         raise ModelError(
             "state_indices and action_indices must be one-dimensional and of one length, not "
             f"{state.shape} and {action.shape}."
         )
-    n_actions = int(action.max(initial=-1)) + 1 if names.actions is None else len(names.actions)
+    n_actions = int(action.max(initial=-1)) + 1 if given.actions is None else len(given.actions)
     check_size(int(max(n_states, n_actions)), what="Numbered this way, the model")
     for name, indices, count in ("state", state, n_states), ("action", action, n_actions):
         if (outside := (indices < 0) | (indices >= count)).any():
@@ -258,7 +224,7 @@ def _listed(state: Any, action: Any, n_states: int, names: Names) -> Labels:
                 f"Entry {row} (state {state[row]}, action {action[row]}) is out of range: the "
                 f"model has {name}s 0 to {count - 1}."
             )
-    return names.labels(n_states, n_actions, state, action)
+    return given.labels(n_states, n_actions, state, action)
 
 
 def _table_rewards(rewards: Matrix, labels: Labels, cells: Ints) -> Floats:

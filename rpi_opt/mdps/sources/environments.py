@@ -12,12 +12,12 @@ from random import Random
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from rpi_opt.arrays import as_floats
 from rpi_opt.errors import InputError, ModelError
 from rpi_opt.mdps.draft import Draft
 from rpi_opt.mdps.sources import arrays
+from rpi_opt.mdps.sources.given import Given
 from rpi_opt.mdps.sources.libraries import resting_states
 
 # The trial takes this many steps for each pair, within these bounds, and as many in episodes.
@@ -88,10 +88,9 @@ def _read(given: Any) -> Table:
 
 def _draft(table: Table, n_states: int) -> Draft:
     rows = [(*pair, to, p, r, end) for pair, each in table.items() for p, to, r, end in each]
-    columns = (
-        as_floats(rows, "P, whose states and actions are numbers,", ModelError).reshape(-1, 6).T
-    )
-    draft = arrays.from_outcomes(*columns, pd.RangeIndex(n_states), None)
+    state, action, to, chance, paid, ends = as_floats(rows, "P", ModelError).reshape(-1, 6).T
+    given = Given(paid, None, states=range(n_states))
+    draft = arrays.from_outcomes(state, action, to, chance, ends, given)
     return replace(draft, terminal=resting_states(draft))
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -21,7 +20,7 @@ from rpi_opt.mdps.labels import Labels
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.matching import show
 from rpi_opt.mdps.outcomes import Outcomes
-from rpi_opt.mdps.sources.arrays import refuse_negative, sum_outcomes
+from rpi_opt.mdps.sources.arrays import sum_outcomes
 from rpi_opt.mdps.sources.libraries import in_order
 
 # The default limit, which an endless model reaches in a few seconds and 500 MB.
@@ -39,45 +38,28 @@ SAMPLED, LONG_LABEL, LABEL_UNIT = 512, 2_000, 50
 OUTCOME_FIELDS = 6
 
 
-@dataclass(frozen=True)
 class Dynamics:
-    """A user's description of a model."""
+    """A user's description of a model: the arguments of `FiniteMDP.from_function`."""
 
-    initial: dict[Hashable, float]
-    actions: Any
-    """A function of the state, or one list for all."""
-    step: Callable[[Any, Any], Iterable[Any]]
-    terminal: Any
-    """A function of the state, or the terminal states."""
-    values: Mapping[Hashable, float]
-    """What terminal states are worth, if the user says so."""
-    minimise: bool
-    max_states: int
-
-    @classmethod
-    def of(
-        cls, start: Any, actions: Any, step: Any, terminal: Any, minimise: bool, max_states: int
-    ) -> Dynamics:
-        """From the arguments of `FiniteMDP.from_function`."""
+    def __init__(
+        self, start: Any, actions: Any, step: Any, terminal: Any, minimise: bool, max_states: int
+    ) -> None:
         if not (starts := _states(start, "start")):
             raise ModelError("start must hold at least one state.")
         if not callable(step):
             raise ModelError(f"step must be a function of the state and the action, not {step!r}.")
         if not callable(actions):
             _check_choices(actions := listed(actions, "actions"))
-        values = terminal if isinstance(terminal, Mapping) else {}
+        self.values = terminal if isinstance(terminal, Mapping) else {}
+        """What terminal states are worth, if the user says so."""
         if not callable(terminal):
             terminal = _states([] if terminal is None else terminal, "terminal")
-        initial = (
-            dict(start) if isinstance(start, Mapping) else dict.fromkeys(starts, 1 / len(starts))
-        )
-        limit = check_count(max_states, "max_states")
-        return cls(initial, actions, step, terminal, values, bool(minimise), limit)
-
-    @cached_property
-    def barred(self) -> float:
+        even = dict.fromkeys(starts, 1 / len(starts))
+        self.initial = dict(start) if isinstance(start, Mapping) else even
+        self.actions, self.step, self.terminal = actions, step, terminal
+        self.minimise, self.max_states = bool(minimise), check_count(max_states, "max_states")
+        self.barred = np.inf if minimise else -np.inf
         """The reward or cost that bars an action."""
-        return np.inf if self.minimise else -np.inf
 
     def is_terminal(self, state: Hashable) -> Any:
         return self.terminal(state) if callable(self.terminal) else state in self.terminal
@@ -141,7 +123,8 @@ class Findings:
         """The terminal states."""
         self.pairs = array("i")
         """For each pair: its state, its action, and how many outcomes it has."""
-        self.successors, self.chances, self.pays, self.ends = map(array, "iddb")
+        self.successors, self.chances = array("i"), array("d")
+        self.pays, self.ends = array("d"), array("b")
 
     def extend(self, pairs: Ints, successors: Ints, chances: Floats, pays: Any, ends: Any) -> None:
         """Add pairs and their outcomes. If `ends` is None, there is one pay for each pair."""
@@ -153,8 +136,8 @@ class Findings:
             pays, ends = pays.repeat(pairs[:, 2]), np.zeros(len(chances), dtype=bool)
         stores = self.pairs, self.successors, self.chances, self.pays, self.ends
         for store, items in zip(stores, (pairs, successors, chances, pays, ends), strict=True):
-            if items is not None:
-                store.frombytes(np.ascontiguousarray(items, store.typecode).ravel().view("u1"))
+            if items is not None and len(items):
+                store.frombytes(np.ascontiguousarray(items, store.typecode).ravel().data.cast("B"))
         self.check_size()
 
     def check_size(self) -> None:
@@ -170,18 +153,17 @@ class Findings:
         paid = np.subtract(0.0, paid, out=paid) if dynamics.minimise else paid
         if self.by_outcome:
             pair, ends = np.arange(len(state), dtype=np.int32).repeat(sizes), np.asarray(self.ends)
-            outcomes = Outcomes(pair, successor, chance, paid, ends.view(bool))
-            refuse_negative(pairs, outcomes)
-            draft = sum_outcomes(pairs, outcomes)
+            draft = sum_outcomes(pairs, Outcomes(pair, successor, chance, paid, ends.view(bool)))
         else:
             rows = chance, successor, np.append(0, sizes).cumsum(dtype=np.int32)
             matrix = sparse.csr_array(rows, (len(state), len(states)))
             draft = Draft(pairs, paid, matrix, owns_matrix=True)
         initial = np.zeros(len(states))
         initial[rank[: len(dynamics.initial)]] = as_floats([*dynamics.initial.values()], "start")
-        ended, values = [states[number] for number in self.ended], dynamics.values
-        draft = replace(draft, minimise=dynamics.minimise, initial=initial)
-        return draft.with_terminal({one: values[one] for one in ended} if values else ended or None)
+        terminal = np.bincount(rank[self.ended], minlength=len(states)) > 0
+        draft = replace(draft, minimise=dynamics.minimise, initial=initial, terminal=terminal)
+        values = {one: value for one, value in dynamics.values.items() if one in labels}
+        return draft.with_terminal(values or None)
 
 
 def explore(dynamics: Dynamics) -> Draft:
@@ -239,7 +221,7 @@ def _scout(dynamics: Dynamics, known: list[Hashable]) -> None:
 
 
 def _states(given: Any, name: str) -> dict[Hashable, None]:
-    if isinstance(given, pd.Series | xr.DataArray):
+    if isinstance(given, pd.Series | xr.DataArray) and given.dtype.kind in "bif":
         raise ModelError(f"{name} could mean its labels or its values. Pass a list, or a dict.")
     single = isinstance(given, str | bytes | tuple | frozenset) or not np.iterable(given)
     try:

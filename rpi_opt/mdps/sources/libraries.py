@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from rpi_opt.errors import InputError, ModelError
 from rpi_opt.mdps.draft import Draft
 from rpi_opt.mdps.matching import as_index, own_labels
 from rpi_opt.mdps.sources import arrays
-from rpi_opt.mdps.sources.names import Names, table_labels
+from rpi_opt.mdps.sources.given import Given, table_labels
 
 ACTION_FIRST = ("action", "state", "next_state")
 
@@ -42,28 +41,30 @@ def resting_states(draft: Draft) -> Mask:
     return (np.bincount(state, rests, count) > 0) & (np.bincount(state, ~rests, count) == 0)
 
 
-def from_toolbox(transitions: Any, paid: Any, kind: str, feasible: Any, names: Names) -> Draft:
+def from_toolbox(transitions: Any, feasible: Any, given: Given) -> Draft:
     """The toolbox's arrays, which put the action first."""
     if isinstance(transitions, np.ndarray):
         arrays.refuse_matlab_layout(transitions)
+    paid = given.paid
     per_action = np.ndim(_first(paid)) == 2 or getattr(paid, "ndim", 0) == 3
-    others = [_toolbox_labels(paid) if per_action else table_labels(paid), table_labels(feasible)]
-    names = names.adopt(_toolbox_labels(transitions), others)
-    matrices = _per_action(transitions, "transitions", names, fill=0.0)
+    labelled = _toolbox_labels(paid) if per_action else table_labels(paid)
+    given.adopt(_toolbox_labels(transitions), labelled, table_labels(feasible))
+    matrices = _per_action(transitions, "transitions", given, fill=0.0)
     n_states, n_actions = matrices[0].shape[0] if matrices[0].ndim else 0, len(matrices)
     stacked = _interleave(matrices, n_states, "transitions")
     if per_action:
-        if len(paid := _per_action(paid, kind, names)) != n_actions:
+        if len(paid := _per_action(paid, given.kind, given)) != n_actions:
             raise ModelError(f"There are {len(paid)} reward matrices for {n_actions} actions.")
-        return arrays.from_arrays(stacked, _interleave(paid, n_states, kind), kind, feasible, names)
-    table = as_floats(names.align(paid, kind), kind, ModelError)
-    if table.shape not in {(n_states, n_actions), (n_states,)}:
-        raise ModelError(
-            f"For {n_actions} actions and {n_states} states, the rewards or costs must have shape "
-            f"{(n_states, n_actions)}, ({n_states},) or {(n_actions, n_states, n_states)}, not "
-            f"{table.shape}."
-        )
-    return arrays.from_arrays(stacked, table, kind, feasible, names)
+        given.paid = _interleave(paid, n_states, given.kind)
+    else:
+        given.paid = as_floats(given.align(paid, given.kind), given.kind, ModelError)
+        if given.paid.shape not in {(n_states, n_actions), (n_states,)}:
+            raise ModelError(
+                f"For {n_actions} actions and {n_states} states, the {given.kind} must have shape "
+                f"{(n_states, n_actions)}, ({n_states},) or {(n_actions, n_states, n_states)}, not "
+                f"{given.paid.shape}."
+            )
+    return arrays.from_arrays(stacked, feasible, given)
 
 
 def _first(data: Any) -> Any:
@@ -78,12 +79,12 @@ def _toolbox_labels(data: Any) -> dict[str, pd.Index]:
     return own_labels(_first(data), ACTION_FIRST[1:]) | own_labels(data, ACTION_FIRST)
 
 
-def _per_action(data: Any, name: str, names: Names, fill: Any = None) -> list[Matrix]:
-    data = names.align(data, name, ACTION_FIRST)
+def _per_action(data: Any, name: str, given: Given, fill: Any = None) -> list[Matrix]:
+    data = given.align(data, name, ACTION_FIRST)
     matrices = [] if sparse.issparse(data) or not np.iterable(data) else list(data)
     if not matrices:
         raise ModelError(f"{name} must hold one (S, S) matrix for each action.")
-    aligned = (names.align(matrix, name, ACTION_FIRST[1:], fill) for matrix in matrices)
+    aligned = (given.align(matrix, name, ACTION_FIRST[1:], fill) for matrix in matrices)
     return [as_floats(matrix, name, ModelError) for matrix in aligned]
 
 
@@ -100,12 +101,11 @@ def _interleave(matrices: list[Matrix], n_states: int, name: str) -> Matrix:
     return stacked[np.arange(stacked.shape[0]).reshape(len(matrices), -1).T.ravel()]
 
 
-def from_quantecon(ddp: Any, names: Names) -> Draft:
+def from_quantecon(ddp: Any, **options: Any) -> Draft:
     """The model of a DiscreteDP in either of its forms."""
     if not all(hasattr(ddp, name) for name in ("R", "Q", "beta")):
         raise InputError(f"Expected a quantecon.markov.DiscreteDP, not {type(ddp).__name__}.")
+    given = Given(ddp.R, ddp.beta, **options)
     if ddp.Q.ndim == 3:
-        draft = arrays.from_arrays(ddp.Q, ddp.R, "rewards", None, names)
-    else:
-        draft = arrays.from_pairs(ddp.s_indices, ddp.a_indices, ddp.Q, ddp.R, "rewards", names)
-    return replace(draft, discount=ddp.beta)
+        return arrays.from_arrays(ddp.Q, None, given)
+    return arrays.from_pairs(ddp.s_indices, ddp.a_indices, ddp.Q, given)

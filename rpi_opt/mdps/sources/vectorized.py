@@ -72,7 +72,7 @@ class _Search:
         given = dynamics.step(_pack([part[owner] for part in states], sample), action)
         chance, paid, ends, *successor = _tables(given, len(owner), sample)
         state, sizes, kept = numbers[owner], np.full(len(owner), chance.shape[1]), None
-        by_pair = paid.shape[1] == 1 and not ends.any() and chance.min() >= NEGATIVE_NOISE
+        by_pair = paid.shape[1] == 1 and not ends.any()
         if not by_pair:
             paid, ends = (np.broadcast_to(table, chance.shape) for table in (paid, ends))
         allowed: Any = slice(None)
@@ -137,7 +137,7 @@ def _tables(given: Any, size: int, sample: Any) -> list[Any]:
         rows = []
         for outcome in outcomes:
             chance, successor, paid, ends = outcome if len(outcome) != 3 else (*outcome, False)
-            parts = successor if isinstance(sample, tuple) else (successor,)
+            parts: Any = successor if isinstance(sample, tuple) else (successor,)
             if isinstance(sample, tuple) and (isinstance(parts, str) or len(parts) != len(sample)):
                 raise ValueError(f"a next state must be a tuple with as many parts as {sample!r}")
             rows.append((chance, paid, ends, *map(np.asarray, parts)))

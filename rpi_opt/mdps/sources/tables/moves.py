@@ -80,22 +80,17 @@ class Moves:
         used[successor] = True
         state, successor = (used.cumsum() - 1)[np.array([state, successor])]
         action, actions = in_order(rows["action"].to_numpy(), self.labels.actions)
-        outcomes = (
-            state,
-            action,
-            successor,
-            rows["probability"].to_numpy(),
-            0.0 - paid if self.minimise else paid,
-        )
-        names = self.labels.states[used], actions, self.labels.coordinate_names
-        draft = arrays.from_outcomes(*outcomes, ends, *names)
+        pairs = replace(self.labels, states=self.labels.states[used], actions=actions)
+        outcomes = successor, rows["probability"].to_numpy(), 0.0 - paid if self.minimise else paid
+        draft = arrays.from_rows(replace(pairs, state=state, action=action), *outcomes, ends)
 
         def locate(own_state: int, own_action: int) -> str:
             own = ((state == own_state) & (action == own_action))[: len(self.rows)]
             return f"first in {self.first(own)}" if own.any() else "in rewards="
 
-        counts, pair = None, draft.outcomes.pair  # type: ignore[union-attr]
+        counts = None
         if "pair_count" in rows:
+            pair = np.unique(state * len(actions) + action, return_inverse=True)[1]
             counts, seen = np.zeros(len(draft.rewards)), rows["pair_count"].to_numpy()
             counts[pair] = seen
             if (wrong := (counts[pair] != seen) | (seen < 0))[: len(self.rows)].any():
