@@ -99,7 +99,7 @@ def _step(mdp: FactoredMDP, batch: Ints) -> tuple[Floats, list[Floats]]:
     """(B,) rewards, −∞ where an action is barred, and each part's (B, states) chances."""
     count = len(mdp.parts)
     cells = [(p, tuple(batch[[*p.family, count + i]])) for i, p in enumerate(mdp.parts)]
-    return sum(p.rewards[at] for p, at in cells), [p.transitions[at] for p, at in cells]
+    return np.sum([p.rewards[at] for p, at in cells], 0), [p.transitions[at] for p, at in cells]
 
 
 def _followed(ranking: Ranking, states: Ints) -> Ints:

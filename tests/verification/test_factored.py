@@ -37,9 +37,9 @@ def large():
 
 
 def moved(result, name, by, scope=()):
-    """`result` with a further table on one of its bounds."""
+    """The certificate with a further table on one of its bounds, and no claim on the gap."""
     tables = Tables([*getattr(result.certificate, name).tables, Table(scope, np.asarray(by))])
-    return replace(result.certificate, **{name: tables})
+    return replace(result.certificate, gap=np.inf, **{name: tables})
 
 
 def test_the_listing_is_the_flattened_model():

@@ -66,7 +66,7 @@ class Iterate:
     def __init__(self, run: Run, k: int, last: Iterate | None, tolerance: float) -> None:
         domain, dynamics = run.domain, run.domain.dynamics
         self.k, self.row, self.policy = k, run.rows[k], run.policy(k)
-        self.f = f = run.stored[k] if k in run.stored else run.span @ run.weights[k]  # type: ignore[operator]
+        self.f = f = run.stored[k] if k in run.stored else run.span @ run.weights[k]
         self.evaluates = k > 0 and self.row.get("step") != "jump"
         """Whether f evaluates the policy before it."""
         repeated = last if last and last.policy.same_as(self.policy) else None
