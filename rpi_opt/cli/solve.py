@@ -152,7 +152,7 @@ def _states(words: list[str] | None, flag: str) -> Any:
     """A list of the states that these words name, or from STATE=X a mapping to their values."""
     from rpi_opt.mdps.sources.tables.text_labels import read_label
 
-    values = {}
+    values: dict[Any, float] = {}
     for state, _, value in (word.rpartition("=") for word in words or ()):
         with suppress(ValueError):
             values |= {read_label(state): float(value)} if state else {}

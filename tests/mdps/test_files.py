@@ -4,6 +4,7 @@ import csv
 import enum
 from datetime import date
 from fractions import Fraction
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -178,3 +179,22 @@ def test_foreign_newer_and_edited_files_are_refused(tmp_path):
         ro.read_mdp(path)
     with pytest.raises(FileNotFoundError):
         ro.read_mdp(tmp_path / "absent.nc")
+
+
+def test_files_of_the_first_release_open_whole():
+    data = Path(__file__).parents[1] / "data"
+    for name in "tuples_v1.npz", "tuples_v1.csv":
+        mdp = ro.read_mdp(data / name, 0.9)
+        assert mdp.states.tolist() == [(0, "low"), (1, "low"), (0, "high"), (2, "low")]
+        assert (mdp.actions.tolist(), mdp.outcomes().ends.sum()) == ([(1, 2), "b"], 2)
+        assert (mdp.costs == 1.5).all()
+    mdp = ro.read_mdp(data / "terminal_v1.npz")
+    assert mdp.terminal.values.tolist() == [False, True]
+    np.testing.assert_allclose(mdp.evaluate([1, 0]), [3 / 0.55, 0])
+
+
+def test_only_a_file_that_version_1_would_misread_has_version_2(tmp_path):
+    for value, version in (0, 1), (5, 2):
+        ro.write_mdp(FiniteMDP(np.eye(2), [1, 0], 0.9, terminal={1: value}), tmp_path / "m.nc")
+        with h5py.File(tmp_path / "m.nc") as file:
+            assert file.attrs["format_version"] == version

@@ -34,7 +34,7 @@ def read_delimited(path: FilePath, layout: Layout, decimal: str | None, sheet: A
     head = list(islice(_lines(path), HEAD_ROWS))
     cuts = [(number, separator) for number in range(len(head)) for separator in SEPARATORS]
     limit = csv.field_size_limit()
-    rows = [next(_split([head[number][:limit]], separator), []) for number, separator in cuts]
+    rows: list[list[str]] = [next(_split([head[at][:limit]], mark), []) for at, mark in cuts]
     number, separator = cuts[best := layout.header_among(rows)]
     header, body = rows[best], _Body(path, number + 1, separator)
     sample, found = list(_split(head[number + 1 :], separator)), layout.find(header)

@@ -39,7 +39,7 @@ def read_workbook(path: FilePath, layout: Layout, decimal: str | None, sheet: st
         percent = [at for role, at in wanted.items() if role == "probability" and "%" in header[at]]
         for row in islice(chosen.iter_rows(), above, MAX_ROWS):
             for position, column in columns.items():
-                value = row[position].value if position < len(row) else None
+                value: Any = row[position].value if position < len(row) else None
                 if position in percent and type(value) in (int, float):
                     value *= 100 if "%" in row[position].number_format else 1
                 column.append(int(value) if isinstance(value, float) and value % 1 == 0 else value)
@@ -104,10 +104,10 @@ def write_workbook(blocks: Iterable[list[Any]], path: Path) -> None:
     sheet = book.create_sheet("Sheet1")
 
     def cell(text: str) -> Any:
-        label = read_label(text)
+        label, rest = read_label(text), text.removeprefix("'")
         # A cell of text needs no apostrophe to keep it from being a formula.
-        bare = isinstance(label, str) and text.startswith("'") and label.startswith(FORMULA_STARTS)
-        written = WriteOnlyCell(sheet, label if bare and read_label(label) == label else text)
+        bare = rest != text and rest.startswith(FORMULA_STARTS) and read_label(rest) == label
+        written = WriteOnlyCell(sheet, rest if bare else text)
         # Left to itself, openpyxl makes formulas of text, and rounds numbers to 16 digits.
         numeric = isinstance(label, float) or (isinstance(label, int) and abs(label) < MAX_WHOLE)
         written.data_type = "n" if numeric else "s"

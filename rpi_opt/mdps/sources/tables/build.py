@@ -24,7 +24,7 @@ def from_table(source: Any, terminal: Any, decimal: Any, rewards: Any) -> Draft:
     draft, ignored = moves.draft(), moves.table.ignored
     sums = draft.matrix.sum(axis=1) + draft.ending
     several = (sums > 1.5) & (np.abs(sums - sums.round()) < MAX_SUM_ERROR)
-    if (several := several & np.logical_not(draft.terminal)[draft.labels.state]).any():
+    if (several := several & ~np.asarray(draft.terminal)[draft.labels.state]).any():
         apart = f", told apart by one of the columns {ignored}" if ignored else ""
         raise ModelError(
             f"The probabilities at {draft.labels.place(several.argmax())} sum to "

@@ -42,7 +42,7 @@ class Table:
         cells = {role: _cells(columns[position]) for role, position in found.items()}
         names = {role: header[position] for role, position in found.items()}
         ignored = [name for at, name in enumerate(header) if str(name) and at not in found.values()]
-        filled = np.array([pd.notna(column) for column in cells.values()])
+        filled: Any = np.array([pd.notna(column) for column in cells.values()])
         kept, listed = filled.any(axis=0), list(cells.values())
         for row in np.flatnonzero(filled.sum(axis=0) == 1):
             kept[row] = not str(listed[filled[:, row].argmax()][row]).strip().startswith(REMARKS)

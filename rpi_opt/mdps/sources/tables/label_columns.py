@@ -90,7 +90,7 @@ def _as_tuples(table: Table, roles: list[str], columns: list[Numbered]) -> Numbe
     """A word of its own in the first column, such as "done", is a state with no coordinates."""
     codes = joint_codes([column.codes.ravel() for column in columns])
     cell = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))  # where each is first
-    parts = np.array([column.codes.ravel()[cell] for column in columns])
+    parts: Any = np.array([column.codes.ravel()[cell] for column in columns])
     values = (c.labels.astype(object)[part] for c, part in zip(columns, parts, strict=True))
     labels = np.fromiter(zip(*values, strict=True), object)
     whole, blank = (parts >= 0).all(axis=0), (parts < 0).all(axis=0)
