@@ -8,7 +8,7 @@ arithmetic. With a log, a run that was cut short goes on where it stopped. It ex
 - a false claim or a crash;
 - a `gap=` run under "auto" that neither gets there nor names rounding as the limit;
 - "auto" ending on a solver failure in 0.5% of its runs, or in any at a discount of 0.99 or less;
-- twenty large runs or more, none of which reached pooling, screening or sparse simplex.
+- fifty large runs or more, none of which reached pooling, screening or sparse simplex.
 """
 
 import argparse
@@ -35,7 +35,7 @@ BACKENDS = ["auto"] * 6 + ["daqp", "piqp", "highs", "cvxpy:CLARABEL", "cvxpy:SCS
 ROUTES = {
     "pooling": (scan.Scan, "_refill"),
     "screening": (scan, "rank_rows"),
-    "sparse simplex": (rows.Rows.lifted, "func"),
+    "sparse program": (rows.Rows.whole, "func"),
 }
 
 
@@ -152,6 +152,8 @@ def large_run(rng):
         return sparse.csr_array((np.ones(count), (np.arange(count), np.arange(count) // size)))
 
     options = {"backend": "auto", **common_options(rng, mdp)}
+    if name == "two partitions" and "constraints" not in options:
+        options["backend"] = pick(rng, ["auto", "highs"])
     if "gap" not in options:
         options |= {"max_iterations": 8, "monotone": pick(rng, ["pointwise", "mean"])}
     options["features" if of == "pairs" else "state_features"] = builders[name][1]()
@@ -219,7 +221,10 @@ def watched(algorithm, mdp, options):
             for route, (owner, name) in ROUTES.items()
         }
         answer = algorithm(mdp, **options)
-    return answer, [route for route, spy in spies.items() if spy.called]
+    routes = [route for route, spy in spies.items() if spy.called]
+    if "sparse program" in routes and "highs" in answer.history["solver"]:
+        routes.append("sparse simplex")
+    return answer, routes
 
 
 def may_refuse(mdp, traits, error):
@@ -279,7 +284,7 @@ def summarise(trials):
     print("gap= under auto:", dict(Counter(r["ending"] for r in auto if "gap" in r["traits"])))
     gave_up = sum(row["ending"] == "solver_failure" for row in auto)
     large = [row["traits"] for row in trials if row["kind"] == "large run"]
-    missed = set(ROUTES).difference(*large) if len(large) >= 20 else set()
+    missed = {*ROUTES, "sparse simplex"}.difference(*large) if len(large) >= 50 else set()
     faults = sum(map(is_fault, trials))
     print(f"{faults} faults. auto gave up in {gave_up} of {len(auto)}. Routes missed: {[*missed]}")
     return not (faults or missed or gave_up > 0.005 * len(auto))
