@@ -136,7 +136,7 @@ def test_simulation_covers_the_exact_value_for_a_ranking_and_for_a_function():
     assert np.mean([run.mean for run in runs]) == pytest.approx(exact, abs=0.1)
     asked = ro.simulate(mdp, lambda state: ranking(state), 10)
     assert asked.mean == ro.simulate(mdp, ranking, 10).mean
-    assert set(asked.to_frame()["2 action"]) == {"wait", "reboot"}
+    assert set(asked.to_frame()["c2 action"]) == {"wait", "reboot"}
 
 
 @pytest.mark.parametrize("minimise", [False, True])

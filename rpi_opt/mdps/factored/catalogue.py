@@ -68,7 +68,7 @@ def sysadmin(
     links = getattr(graph, "pred", getattr(graph, "adj", graph))
     if not isinstance(links, Mapping):
         count = check_count(graph, "graph, unless it maps computers to their parents,", 2)
-        links = {number: [(number - 1) % count] for number in range(count)}
+        links = {f"c{number}": [f"c{(number - 1) % count}"] for number in range(count)}
     parts = {name: Part([0, 1], ["wait", "reboot"], step, links[name]) for name in links}
     return FactoredMDP(parts, discount, budget)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import groupby, product
+from math import prod
 from numbers import Real
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -99,16 +101,20 @@ class Ranking:
 
     def to_frame(self) -> pd.DataFrame:
         """A line for each condition, in order: the part, its state, other states, the action."""
-        parts, lines = self.parts, {}
-        for number, ranks in enumerate(self.ranks.tables):
+        parts, entries, lines = self.parts, [], []
+        for i, ranks in enumerate(self.ranks.tables):
             for cell in zip(*np.nonzero(ranks.values < NEVER), strict=True):
-                held = {v: parts[v].states[s] for v, s in zip(ranks.scope, cell, strict=True)}
-                own, action = held.pop(number), self.choices.tables[number].values[cell]
-                others = ", ".join(f"{parts[v].name} is {state}" for v, state in held.items())
-                part = parts[number]
-                lines[ranks.values[cell] + 1] = part.name, own, others, part.actions[action]
-        columns = ["rank", "part", "state", "while", "action"]
-        frame = pd.DataFrame([(rank, *lines[rank]) for rank in sorted(lines)], columns=columns)
+                held = dict(zip(ranks.scope, cell, strict=True))
+                job = i, held.pop(i), self.choices.tables[i].values[cell]
+                entries.append((ranks.values[cell], job, held))
+        for (i, own, action), run in groupby(sorted(entries), key=itemgetter(1)):
+            for held in _merged([entry[2] for entry in run], parts):
+                others = ", ".join(f"{parts[v].name} is {parts[v].states[s]}" for v, s in held)
+                lines.append(
+                    (parts[i].name, parts[i].states[own], others, parts[i].actions[action])
+                )
+        frame = pd.DataFrame(lines, columns=["part", "state", "while", "action"])
+        frame.insert(0, "rank", frame.index + 1)
         return frame if frame["while"].any() else frame.drop(columns="while")
 
     def __call__(self, state: Any) -> tuple[Hashable, ...]:
@@ -118,8 +124,15 @@ class Ranking:
     def __repr__(self) -> str:
         if (frame := self.to_frame()).empty:
             return "Leave every part idle."
-        table = frame.to_string(index=False, max_rows=20)
+        table = frame.to_string(index=False, max_rows=10)
         return f"Act on the first {self.budget} of these lines that hold:\n{table}"
+
+
+def _merged(conditions: list[dict[int, int]], parts: Sequence[PartTables]) -> list[Any]:
+    """Neighbouring conditions as one, if together they cover every state of the parts that vary."""
+    fixed = {v: s for v, s in conditions[0].items() if all(c[v] == s for c in conditions)}
+    covered = prod(len(parts[v].states) for v in conditions[0] if v not in fixed)
+    return [held.items() for held in ([fixed] if covered == len(conditions) else conditions)]
 
 
 def _asked(

@@ -30,7 +30,7 @@ def summary(result: FactoredResult) -> str:
         lower, upper = "this policy earns at least", "no policy earns more than"
     interval = f"{last.simulated_lower:.6g} to {last.simulated_upper:.6g}"
     rows = {
-        "stopped": f"after {result.iterations} iterations: {result.message}",
+        "stopped": f"at iteration {result.iterations}: {result.message}",
         "features": f"a table for each part{wider}",
         "floor": f"{lower} {last.lower:.6g}",
         "simulated": f"{last.simulated:.6g}, with a 95% interval from {interval}",
@@ -52,15 +52,17 @@ def as_json(result: FactoredResult) -> str:
 
 @draw.register(FactoredResult)
 def plot_bounds(result: FactoredResult) -> Figure:
-    """The floor, simulated mean and ceiling by iteration. The start's bounds would flatten them."""
-    history = result.history.isel(iteration=slice(min(1, result.iterations), None))
-    figure, steps = new_figure(7.0, 4.0), history.iteration.values
+    """The floor, simulated mean and ceiling by iteration. The start's bounds may run off it."""
+    figure, history, steps = new_figure(7.0, 4.0), result.history, result.history.iteration.values
     axes = figure.subplots()
     axes.fill_between(steps, history.lower, history.upper, **BAND)
     axes.plot(steps, history.lower, "^-", color=BLUE, label="Floor")
     ends = np.abs([history.simulated_lower, history.simulated_upper] - history.simulated.values)
     axes.errorbar(steps, history.simulated, ends, fmt="o-", color=ORANGE, label="Simulated")
     axes.plot(steps, history.upper, "v-.", color="0.15", label="Ceiling")
+    low, high = history.lower.values[1:], history.upper.values[1:]
+    if result.iterations and (margin := 0.3 * (high[0] - low[0])) > np.nanmax(ends, initial=0.0):
+        axes.set_ylim(low[0] - margin, high[0] + margin)
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.set(xlabel="Iteration", ylabel="Mean cost" if result.mdp.minimise else "Mean return")
     return finish(figure, axes)

@@ -7,16 +7,20 @@ Guestrin, Koller, Parr and Venkataraman (2003) have the method without the count
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from heapq import heapify, heappop, heappush
-from math import prod
+from math import log2, prod
 
 import numpy as np
 
 from rpi_opt.arrays import Floats, Ints
 from rpi_opt.mdps.factored.tables import Scope, union
+
+# No machine holds a table of this size, and planning on past it would take long.
+MAX_PLANNED = 2**40
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +47,11 @@ class Factor:
 
 
 @lru_cache(maxsize=16)
-def elimination_order(scopes: frozenset[Scope], sizes: tuple[int, ...], limit: int) -> list[Scope]:
+def elimination_order(scopes: frozenset[Scope], sizes: tuple[int, ...]) -> list[Scope]:
     """The scope that is joined at each step, starting with the variable that the step removes.
 
     Each step takes the variable whose neighbours lack the fewest links to each other. The list
-    ends early at a scope with more than `limit` entries.
+    ends early at a scope with more than `MAX_PLANNED` entries.
     """
     linked: dict[int, set[int]] = {}
     for scope in scopes:
@@ -55,7 +59,8 @@ def elimination_order(scopes: frozenset[Scope], sizes: tuple[int, ...], limit: i
             linked.setdefault(variable, set()).update(set(scope) - {variable})
 
     def cost(variable: int) -> tuple[int, int, int]:
-        others = linked[variable]
+        if len(others := linked[variable]) > log2(MAX_PLANNED):
+            return len(others) ** 2, len(others), variable
         return sum(len(others - linked[other]) - 1 for other in others), len(others), variable
 
     costs = {variable: cost(variable) for variable in linked}
@@ -67,11 +72,13 @@ def elimination_order(scopes: frozenset[Scope], sizes: tuple[int, ...], limit: i
             continue
         others = linked.pop(variable)
         steps.append((variable, *sorted(others)))
-        if prod(sizes[v] for v in steps[-1]) > limit:
+        if prod(sizes[v] for v in steps[-1]) > MAX_PLANNED:
             break
         for other in others:
             linked[other] = (linked[other] | others) - {other, variable}
-        for near in others.union(*(linked[other] for other in others)) if entry[0] else others:
+        # New links also spare some of them for any variable that is next to both their ends.
+        beside = Counter(near for other in others for near in linked[other] if entry[0])
+        for near in others.union(near for near, count in beside.items() if count > 1):
             costs[near] = cost(near)
             heappush(queue, costs[near])
     return steps

@@ -40,6 +40,8 @@ RESERVE = 3e-3
 LEAST_GAIN = 0.02
 # Each policy is simulated for 1,000 episodes at a discount of 0.95, and as many steps at others.
 EPISODES, SIMULATED_HORIZONS = (30, 1000), 20_000
+# Fitting may take this share of a time limit, and leaves the rest for the bounds.
+FITTING_TIME = 0.3
 # Seconds after Ctrl-C or the time limit in which to certify the point that a program had reached.
 GRACE = 2.0
 
@@ -79,9 +81,11 @@ class FactoredProblem:
     def start(self) -> tuple[Estimate, Ranking]:
         mdp, ranking = self.mdp, self.first or greedy_ranking(self.mdp, self.mdp.rewards)
         with self._phase("fitting a first policy"):
+            kept = (1 - FITTING_TIME) * self.deadline.check()
             for fitted in () if self.first else fitted_rankings(mdp, self.rng):
                 ranking = fitted
-                self.deadline.check()
+                if self.deadline.check() < kept:
+                    break
         span = sum(np.ptp([part.paid[..., 0], part.rewards.max(axis=-1)]) for part in mdp.parts)
         return Estimate(self.lowest, RESERVE * span / (1 - mdp.discount)), ranking
 

@@ -46,13 +46,13 @@ def plan(
         scopes = [*scopes, *(table.scope for table in mdp.rewards.tables)]
     else:
         scopes = [*(_on_states(scope, deciding) for scope in scopes), *deciding]
-    steps = elimination_order(frozenset(scopes), mdp.sizes, MAX_TABLE)
+    steps = elimination_order(frozenset(scopes), mdp.sizes)
     entries = [(mdp.budget + 1) * prod(mdp.sizes[v] for v in step) for step in steps]
     if max(entries) > MAX_TABLE:
         widest = sorted({v % count for v in steps[entries.index(max(entries))]})
         raise ModelError(
             f"The parts are too tightly linked. Elimination reaches a width of {len(widest) - 1}, "
-            f"with a table of {max(entries):,} numbers, and the limit is {MAX_TABLE:,}. It joins "
+            f"with a table of {max(entries):.2g} numbers, and the limit is {MAX_TABLE:,}. It joins "
             f"parts {', '.join(show(mdp.names[i]) for i in widest)}. Drop the weakest links among "
             "them, or give them fewer states or smaller features."
         )
