@@ -147,7 +147,10 @@ def sweep_components(
                             stay += chance[k]
                         else:
                             later += chance[k] * values[successor[k]]
-                    value = (rewards[pair] + discount * later) / max(1 - discount * stay, 1e-16)
+                    if discount * stay >= 1:  # staying for ever is either the worst or unbounded
+                        unsettled += rewards[pair] > 0
+                        continue
+                    value = (rewards[pair] + discount * later) / (1 - discount * stay)
                     if value > best:
                         best, choice = value, pair
                 moved += high - low > 1 and abs(best - values[state]) > enough + 4 * EPS * abs(best)

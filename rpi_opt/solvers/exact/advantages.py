@@ -51,6 +51,6 @@ def advantages(model: PairModel, values: Floats) -> tuple[Floats, Floats]:
     return model.rewards + drift, 4 * EPS * error + TINY
 
 
-def outwards(bound: Floats, side: int) -> Floats:
+def outwards(bound: Floats | float, side: int) -> Floats:
     """A lower (-1) or upper (1) bound that is a rounded sum, moved so that it still holds."""
     return bound + side * 2 * EPS * np.abs(bound)

@@ -19,15 +19,12 @@ from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Solution
 from rpi_opt.solvers.certificates import Bounds
 from rpi_opt.solvers.exact.advantages import advantages, outwards
-from rpi_opt.solvers.exact.discounted import iterate
-from rpi_opt.solvers.exact.episodes import solve_episodes
+from rpi_opt.solvers.exact.discounted import far_sighted
+from rpi_opt.solvers.exact.episodes import TOO_SLOW, solve_episodes
 from rpi_opt.solvers.exact.merging import merge
 from rpi_opt.solvers.exact.request import Request
 from rpi_opt.solvers.programs.tolerances import ROUNDING
 
-# A myopic policy can take so long to leave a poor region that its bias overflows. So the first
-# policy is the best for a discount that looks this many steps ahead for each state, to this share.
-FORESIGHT, FIRST_TOLERANCE = 1000, 1e-5
 # Two gains count as equal within this share of the rewards. Solving for them loses some digits.
 SAME_GAIN = 1e-11
 # How often to take the bias found so far out of the rewards, and solve for what is left.
@@ -35,9 +32,7 @@ TRIES = 3
 
 
 def solve_average(mdp: FiniteMDP, request: Request) -> Solution:
-    model, steps = mdp.pairs, FORESIGHT * mdp.n_states
-    accuracy = FIRST_TOLERANCE * steps * (largest(model.by_state.max(model.rewards)) or 1.0)
-    policy = iterate(replace(model, discount=1 - 1 / steps), request, "auto", accuracy)[1]
+    model, policy = mdp.pairs, far_sighted(mdp.pairs, request)
     shifted, error, bias = model, np.zeros(model.n_pairs), np.zeros(model.n_states)
     for _ in range(TRIES):
         try:
@@ -60,10 +55,7 @@ def solve_average(mdp: FiniteMDP, request: Request) -> Solution:
             )
         rewards, error = advantages(model, bias)
         shifted = replace(model, rewards=rewards)
-    raise SolverError(
-        "Some states take too long to reach each other for a bound on the average to hold in "
-        "floating point. Use a horizon, or a discount below 1."
-    )
+    raise SolverError(TOO_SLOW)
 
 
 def _optimise(model: PairModel, policy: Policy, request: Request) -> tuple[Policy, Floats, Floats]:

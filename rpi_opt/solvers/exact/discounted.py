@@ -35,6 +35,8 @@ ROUGH_START, ROUGH_SWEEPS = 3, 5
 PATIENCE = 2
 # How often to solve for the error of the values, where rounding has kept the bounds apart.
 REFINEMENTS = 4
+# A far-sighted policy looks this many steps ahead for each state, and is the best to this share.
+FORESIGHT, ROUGHLY = 1000, 1e-5
 
 UNDISCOUNTED = "Use discount 1, with criterion='average' if episodes do not end."
 
@@ -45,7 +47,7 @@ def solve_discounted(mdp: FiniteMDP, request: Request) -> Solution:
         raise InputError(
             f"The discount {mdp.discount!r} is 1, or within rounding of it. {UNDISCOUNTED}"
         )
-    bounds, policy = iterate(model, request, request.method)
+    bounds, policy = _iterate(model, request, request.method)
     for _ in range(REFINEMENTS):
         values = (bounds.lower + bounds.upper) / 2
         if bounds.gap <= max(request.target(values), 64 * EPS * largest(values)):
@@ -59,19 +61,24 @@ def solve_discounted(mdp: FiniteMDP, request: Request) -> Solution:
     return request.answer(mdp, values, bounds, policy.pairs, request.method)
 
 
+def far_sighted(model: PairModel, request: Request) -> Policy:
+    """A first policy at discount 1. A myopic one can linger so long that its values overflow."""
+    steps = FORESIGHT * model.n_states
+    tolerance = ROUGHLY * steps * (largest(model.by_state.max(model.rewards)) or 1.0)
+    return _iterate(replace(model, discount=1 - 1 / steps), request, "auto", tolerance)[1]
+
+
 def _refine(model: PairModel, request: Request, values: Floats) -> tuple[Bounds, Policy]:
     """Bounds from the model whose values are the error of `values`."""
     gains, error = advantages(model, values)
     target = max(request.target(values), EPS * largest(values)) / 4
-    # No pair pays less than it should there, and none of the policy's more than twice its error.
-    change, policy = iterate(replace(model, rewards=gains + error), request, "auto", target)
-    excess = 3 * error[policy.pairs]
-    lower = values + (change.lower - excess - tail(model, excess.max(), 1))
-    lower, upper = outwards(lower, -1), outwards(values + change.upper, 1)
+    below, policy = _iterate(replace(model, rewards=gains - error), request, "auto", target)
+    above, _ = _iterate(replace(model, rewards=gains + error), request, "auto", target)
+    lower, upper = outwards(values + below.lower, -1), outwards(values + above.upper, 1)
     return Bounds(lower * ~model.terminal, upper * ~model.terminal), policy
 
 
-def iterate(
+def _iterate(
     model: PairModel, request: Request, method: str, tolerance: float | None = None
 ) -> tuple[Bounds, Policy]:
     """Bounds as narrow as the tolerance, or as rounding lets them be, and their policy."""

@@ -22,16 +22,24 @@ from rpi_opt.mdps.graph import ending_chances, leaves, moves, route
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.solvers.certificates import Bounds
 from rpi_opt.solvers.exact.advantages import advantages, outwards
+from rpi_opt.solvers.exact.discounted import far_sighted
 from rpi_opt.solvers.exact.improving import DETOUR_EVERY, detour
 from rpi_opt.solvers.exact.merging import merge
 from rpi_opt.solvers.exact.request import Request
 from rpi_opt.solvers.exact.sweeping import Sweeper
 from rpi_opt.solvers.programs.tolerances import ROUNDING
 
-# For each try at the bounds, the share of the largest value within which states are merged.
-FLATNESS = 0.0, 0.0, 1e-13, 1e-11, 1e-9, 1e-8
+# For each try at the bounds, the share of the largest value within which states may be merged.
+FLATNESS = 0.0, 1e-13, 1e-12, 1e-11, 1e-10, 1e-9, 1e-8
+# A policy whose episodes last this many steps is evaluated too poorly to be improved.
+LONGEST = 1e12
 # The extra pay when every value is 0, which must still be more than an underflow.
 LEAST_BONUS = 1e-200
+
+TOO_SLOW = (
+    "Some states take too long to leave for a bound to hold in floating point. Use a horizon, or a "
+    "discount below 1."
+)
 
 
 @dataclass
@@ -50,34 +58,31 @@ def solve_episodes(
     # Sweeps carry news fastest from below, where states lean on those that have it.
     start = np.full(model.n_states, min(model.rewards.min(), 0.0) * model.n_states)
     values, policy = search.optimise(model.rewards, start)
+    if not largest(values) < LONGEST * (largest(model.rewards) or 1.0):
+        values, policy = search.optimise(model.rewards, start, far_sighted(model, request))
     bounds, bonus, target = Bounds(values - np.inf, values + np.inf), 0.0, request.target(values)
     for flatness in FLATNESS:
         gains, error = advantages(model, values)
         residual = largest(model.by_state.max(gains + error)) + largest(gains[policy.pairs])
         bonus = (bonus or 3 * (residual + error[policy.pairs].max())) + LEAST_BONUS
-        if flatness:
+        guess = _in_proportion(model, values, bonus)
+        above, _, holds = search.bound(gains + error, bonus, policy, guess, target)
+        upper = outwards(values + above, 1) if holds else values + np.inf
+        if flatness and not holds:
             upper = _merged_upper(model, request, values, gains, flatness * largest(values), bonus)
-            above = upper - values
-        else:
-            guess = _in_proportion(model, values, bonus)
-            above, _, holds = search.bound(gains + error, bonus, policy, guess, target)
-            upper = outwards(values + above, 1) if holds else values + np.inf
         # The mirror image of the upper bound is a lower one, if the bonus dwarfs the residual.
         below, quicker, holds = search.bound(gains - error, -bonus, policy, -above, target)
         if holds:
             bounds, policy = replace(bounds, lower=outwards(values + below, -1)), quicker
         bounds = replace(bounds, upper=np.minimum(bounds.upper, upper))
         request.narrowest = bounds.gap
-        if bounds.gap <= target:
-            return values, bounds, policy.pairs
+        if bounds.gap <= max(target, 64 * EPS * largest(values)):
+            break
         if largest(below) < np.inf:  # around better values, the least bonus that can hold will do
             bonus = min(bonus, search.rounding(below) + search.rounding(EPS * values))
             values = values + below
     if not request.accepts(bounds, values, model.rewards[policy.pairs]):
-        raise SolverError(
-            "Episodes last too long for a bound on their total to hold in floating point. Use a "
-            "horizon, a discount below 1, or criterion='average'."
-        )
+        raise SolverError(TOO_SLOW)
     return values, bounds, policy.pairs
 
 

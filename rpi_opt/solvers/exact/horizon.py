@@ -8,7 +8,7 @@ from numbers import Real
 
 import numpy as np
 
-from rpi_opt.arrays import EPS, Floats, check_count, largest
+from rpi_opt.arrays import EPS, Floats, check_count
 from rpi_opt.errors import InputError
 from rpi_opt.mdps import FiniteMDP
 from rpi_opt.mdps.limits import check_size
@@ -33,7 +33,7 @@ def solve_horizon(mdp: FiniteMDP, request: Request) -> Solution:
         request.deadline.check()
         q_values, pairs[time] = sweeper.back_up(later)
         values[time] = q_values[pairs[time]]
-        errors[time] = error = rate * error + backup_error(model, later, largest(values[time]))
+        errors[time] = error = rate * error + backup_error(model, later, values[time]).max()
         later = values[time]
     request.iterations, errors = horizon, errors * ~model.terminal
     bounds = Bounds(values - errors, values + errors)

@@ -95,14 +95,14 @@ class Sweeper:
         model, values, batch = self.model, values.copy(), BATCH
         moving = [np.inf, np.inf]
         # Factorising a grid costs about as many sweeps as it is wide.
-        for done in range(1, 4 * int(len(values) ** 0.5) // BATCH):
+        for done in range(1 + 4 * int(len(values) ** 0.5) // BATCH):
             moving.append(self._sweep(rewards, values, batch, enough))
             if not 0 < moving[-1] < moving[-3]:
                 break
             if self._is_nearly_acyclic:  # and the fewer states lie on cycles, the cheaper a sweep
                 sizes = np.diff(self._runs[1])
-                batch = BATCH * min(len(values) // sizes[sizes > 1].sum(), BATCH)
-            elif done == 4:  # a corridor comes to rest very slowly, and factorises at once
+                batch = BATCH * min(len(values) // max(sizes[sizes > 1].sum(), 1), BATCH)
+            elif done == 3:  # a corridor comes to rest very slowly, and factorises at once
                 chain = model.chain(Policy(self._choices))
                 if direct.plan(chain, model.discount).cost <= BATCH * chain.size:
                     break
