@@ -71,7 +71,7 @@ def factored():
 
 
 def whittle(mdp):
-    """Each state's priority is the price of a repair at which its machine, alone, is indifferent."""
+    """Each state's priority is the price of a repair at which its machine alone would tie."""
 
     def advantage(part, state, price):
         alone = ro.FiniteMDP(part.transitions, part.rewards - [0, price], mdp.discount)
