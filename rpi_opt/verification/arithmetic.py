@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 
 from rpi_opt.arrays import Floats, Ints, Mask, Matrix, dense, largest
@@ -134,11 +134,12 @@ class Dynamics:
             shift = sparse.csr_array((np.ones(count), (np.arange(count), anchor)), (count, count))
             relative = self._fixed_point(chain[inside][:, inside] - shift, rewards[inside], 0.1)
             gain[inside], bias[inside] = relative[anchor], relative - relative[anchor]
-        size = max(largest(rewards), largest(bias))
+        size, recurrent_bias = largest(rewards), largest(bias)
         passing = sparse.diags_array(transient := 1.0 * (group < 0)) @ chain
         gain, steps = self._fixed_point(passing, gain), self._fixed_point(passing, transient)
         bias = self._fixed_point(passing, bias + transient * (rewards - gain))
-        return PolicyValue(gain, size, 1 + largest(steps) * largest(gain) / (size or 1.0)), bias
+        compounding = 1 + (recurrent_bias + largest(steps) * largest(gain)) / (size or 1.0)
+        return PolicyValue(gain, size, compounding), bias
 
     def _classes(self, policy: Policy, stopped: Mask) -> tuple[Matrix, Ints]:
         """The policy's chain, cut where it is `stopped`, and its recurrent classes."""
@@ -168,9 +169,11 @@ class Dynamics:
             self._iterating = False
         if count > FEW_UNKNOWNS and sparse.issparse(chain):
             system = sparse.csc_array(sparse.eye_array(count) - chain)
-            return splu(system, diag_pivot_thresh=pivoting).solve(rewards)
-        factors = linalg.lu_factor(np.eye(count) - dense(chain), check_finite=False)
-        return linalg.lu_solve(factors, rewards, check_finite=False)
+            try:
+                return splu(system, diag_pivot_thresh=pivoting).solve(rewards)
+            except RuntimeError as cause:  # SuperLU's word for a singular matrix
+                raise np.linalg.LinAlgError from cause
+        return np.linalg.solve(np.eye(count) - dense(chain), rewards)
 
 
 def _iterate(chain: Matrix, rewards: Floats) -> Floats | None:

@@ -1,5 +1,7 @@
 """Checks of the bounds that an answer gives on its policy's value and on the optimum."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from rpi_opt.verification.report import NOT_CHECKED, Ledger
 
 POLICY_OUTSIDE = "the policy's value is worse than its bound."
 OPTIMUM_OUTSIDE = "the optimum is better than its bound."
+TOO_SLOW = "some states take too long to leave for this to be decided in double precision."
 # Where rounding could reach this share of the values, a pass would say nothing.
 VACUOUS = 0.01
 
@@ -36,17 +39,27 @@ def check_answer(ledger: Ledger, answer: Solution | Certificate, exact: bool) ->
     """Check an answer of `solve`, under its criterion, or of `certify`."""
     mdp = ledger.mdp
     dynamics, policy = Dynamics(mdp.pairs), _read_policy(mdp, answer.policy)
+    final, bias = getattr(answer, "final", None), getattr(answer, "bias", None)
     optimum: Optimum
-    if isinstance(answer, Solution) and answer.final is not None:
-        final = np.where(mdp.pairs.terminal, 0.0, in_rewards(mdp, answer.final, "final"))
-        optimum = OptimumByTime(dynamics, policy, final)
-    elif isinstance(answer, Solution) and answer.bias is not None:
-        optimum = OptimalGain(dynamics, policy)
-        _check_bias(ledger, optimum, answer)
-    else:
-        optimum = Optimum(dynamics, policy)
-        _check_dead_ends(ledger, optimum)
-    check_bounds(ledger, optimum, answer, exact, None)
+    with _if_decidable(ledger, "certificate"):
+        if final is not None:
+            final = np.where(mdp.pairs.terminal, 0.0, in_rewards(mdp, final, "final"))
+            optimum = OptimumByTime(dynamics, policy, final)
+        elif bias is not None:
+            optimum = OptimalGain(dynamics, policy, bias := in_rewards(mdp, bias, "bias"))
+            with _if_decidable(ledger, "bias"):
+                _check_bias(ledger, optimum, bias, answer.certificate.gap)  # type: ignore[union-attr]
+        else:
+            _check_dead_ends(ledger, optimum := Optimum(dynamics, policy))
+        check_bounds(ledger, optimum, answer, exact, None)
+
+
+@contextmanager
+def _if_decidable(ledger: Ledger, claim: str) -> Iterator[None]:
+    try:
+        yield
+    except np.linalg.LinAlgError:
+        ledger.remark(claim, NOT_CHECKED, TOO_SLOW)
 
 
 def check_bounds(
@@ -58,7 +71,7 @@ def check_bounds(
     floor, ceiling = floor_and_ceiling(mdp, certificate, gain := isinstance(optimum, OptimalGain))
     tolerance = max(true.rounding(ledger.tolerance), optimum.low.rounding(ledger.tolerance))
     if tolerance > VACUOUS * max(true.size, optimum.low.size):
-        ledger.remark("certificate", NOT_CHECKED, "episodes last too long for double precision.")
+        ledger.remark("certificate", NOT_CHECKED, TOO_SLOW)
     optimum.cap(ceiling)
     if isinstance(answer, Solution):
         optimum.cap(values := in_rewards(mdp, answer.values, "values", gain))
@@ -103,16 +116,15 @@ def _check_dead_ends(ledger: Ledger, optimum: Optimum) -> None:
             ledger.over("certificate", np.where(lost, -np.inf, 0.0), 0.0, None, note)
 
 
-def _check_bias(ledger: Ledger, optimum: Optimum, answer: Solution) -> None:
+def _check_bias(ledger: Ledger, optimum: Optimum, bias: Floats, gap: float) -> None:
     """gain + bias = r + P bias under the policy, and the bias is 0 on average in the long run."""
     dynamics, (policy, gain) = optimum.dynamics, optimum.first
-    bias = in_rewards(ledger.mdp, answer.bias, "bias")
     residual = dynamics.mean(dynamics.backup(bias), policy) - bias - gain.values
     tolerance = gain.rounding(ledger.tolerance) + ledger.tolerance * largest(bias)
     note = "gain + bias is not r + P bias."
-    ledger.over("bias", -np.abs(residual), tolerance + answer.error_bound, None, note)
+    ledger.over("bias", -np.abs(residual), tolerance + gap, None, note)
     mean = dynamics.long_run(policy, bias[dynamics.model.state])[0]
-    note = "its long-run mean is not 0."
-    ledger.over(
-        "bias", -np.abs(mean.values), tolerance + mean.rounding(ledger.tolerance), None, note
-    )
+    tolerance += mean.rounding(ledger.tolerance)
+    ledger.over("bias", -np.abs(mean.values), tolerance, None, "its long-run mean is not 0.")
+    if tolerance > VACUOUS * max(gain.size, mean.size):
+        ledger.remark("bias", NOT_CHECKED, TOO_SLOW)

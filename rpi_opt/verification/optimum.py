@@ -13,6 +13,8 @@ from rpi_opt.verification.reachability import sustainable
 EAGER_PAIRS = 1_000_000
 # An action is better only by more than this share of the values, which is a backup's rounding.
 TIE = 16 * EPS
+# A bias settles the gain only if its own rounding is within this share of the rewards.
+PINNED = 1e-6
 
 
 class Optimum:
@@ -84,6 +86,19 @@ class Optimum:
 
 class OptimalGain(Optimum):
     """The best long-run average, by Howard's policy iteration for several recurrent classes."""
+
+    def __init__(self, dynamics: Dynamics, policy: Policy, bias: Floats) -> None:
+        # For any h, every gain lies between min (T_μ h − h) and max (T h − h), or is 0 by ending.
+        # Where those meet, no system need be solved, and some are singular to double precision.
+        q_values, ends = dynamics.backup(bias), dynamics.model.transitions.ending.any()
+        own, best = dynamics.mean(q_values, policy) - bias, dynamics.best(q_values) - bias
+        size = largest(dynamics.mean(dynamics.model.rewards, policy))
+        gain = PolicyValue(own, size, 1 + largest(bias) / (size or 1.0))
+        spread = np.ptp(np.concatenate([own, best, [0.0] if ends else []]))
+        if spread <= gain.rounding(TOLERANCE) <= PINNED * size:
+            self.dynamics, self.first, self.low, self.found = dynamics, (policy, gain), gain, True
+        else:
+            super().__init__(dynamics, policy)
 
     def _evaluate(self) -> PolicyValue:
         gain, self._bias = self.dynamics.long_run(self.policy, self.dynamics.model.rewards)

@@ -131,5 +131,7 @@ def _require_same_labels(mdp: FiniteMDP, result: Any) -> None:
     states = result.policy.indexes["state"]
     if len(states) != mdp.n_states or (mdp.states.get_indexer(states) < 0).any():
         raise InputError(f"The result has other states than {mdp}.")
+    if isinstance(result, Certificate) and "time" in result.policy.dims:
+        raise InputError("A certificate over time depends on `final`. Pass the whole solution.")
     if getattr(result, "bias", None) is not None and mdp.discount < 1:
         raise InputError(f"A long-run average needs a model of discount 1, not {mdp}.")

@@ -74,6 +74,18 @@ def test_a_horizon_is_checked_at_every_time():
     )
     with pytest.raises(ro.InputError, match="no horizon"):
         ro.verify(FOREST, solution, exact=True)
+    with pytest.raises(ro.InputError, match="whole solution"):
+        ro.verify(FOREST, solution.certificate)
+
+
+def test_the_gain_of_two_wells_that_doubles_cannot_connect():
+    mdp = ro.mdps.chain_walk(3000).with_discount(1)
+    solution = ro.solve(mdp, criterion="average")
+    report = ro.verify(mdp, solution)
+    assert report.passed
+    assert report["certificate"].status == "pass"
+    lowered = replace(solution, certificate=moved(solution.certificate, "upper", 7, -1e-6))
+    assert failures(mdp, lowered) == {"certificate": "state 7"}
 
 
 def test_the_average_criterion_with_two_recurrent_classes():

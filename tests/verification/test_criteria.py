@@ -44,7 +44,9 @@ def test_gains_match_enumeration(seed, terminal):
     for policy, _, rewards, limit in every_policy(mdp):
         gains.append(limit @ rewards)
         assert dynamics.long_run(policy, mdp.pairs.rewards)[0].values == pytest.approx(gains[-1])
-    assert OptimalGain(dynamics, policy).low.values == pytest.approx(np.max(gains, axis=0))
+    assert OptimalGain(dynamics, policy, np.zeros(4)).low.values == pytest.approx(
+        np.max(gains, axis=0)
+    )
 
 
 @quick

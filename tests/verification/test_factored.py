@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from rpi_opt.mdps.factored.tables import Table, Tables
 
 import rpi_opt as ro
+from rpi_opt.mdps.factored.tables import Table, Tables
 from rpi_opt.verification import factored
 
 
