@@ -112,10 +112,14 @@ def test_rpi_on_state_values(run):
     assert report["values"]["0"] == pytest.approx(26.244, abs=1e-4)
 
 
-def test_a_factored_model_is_solved_and_saved(run, monkeypatch):
+def test_a_factored_model_is_solved_saved_and_verified(run, monkeypatch):
     monkeypatch.setitem(ro.mdps.FACTORED_CATALOGUE, "fleet", lambda: ro.mdps.fleet(3, 1))
     printed = run("fleet --out run.nc")
     assert repr(ro.read_result("run.nc")).splitlines() == printed.splitlines()
+    with pytest.raises(SystemExit) as stopped:
+        main(["verify", "run.nc"])
+    assert stopped.value.code == 0
+    assert "holds a factored model" in run("run.nc", status=1)
 
 
 def test_rpi_saves_plots_and_closes_the_gap(run, tmp_path):

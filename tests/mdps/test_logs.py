@@ -107,6 +107,7 @@ def test_counts_survive_files(suffix, tmp_path):
         (LOG.replace("5,good,run", "5,good,Run"), {}, "'Run' in line 6 looks like 'run'"),
         (LOG.replace("good,1", "Good,1"), {"never_left": "end"}, "'Good' in line 3 looks like"),
         (LOG.replace("5,good,run", "5,good,NA"), {}, "action in line 6 is 'NA'"),
+        (LOG.replace("good,8", "good,inf"), {}, "cost observed in line 5 is infinite"),
         (LOG, {"never_left": "stay"}, "refuse, end, drop"),
         (LOG, {"never_left": "end", "log": False}, "applies to a log"),
         ("x,y,action,next_x,next_yy,cost\n0,0,a,0,0,1", {}, "'next_yy' has no twin"),

@@ -97,6 +97,8 @@ def unpack_mdp(data: xr.Dataset) -> FiniteMDP:
 
 
 def unpack_draft(data: xr.Dataset) -> Draft:
+    if data.attrs.get("holds") == "factored":
+        raise InputError("The file holds a factored model. It is the mdp of read_result(path).")
     minimise = "pair_cost" in data
     paid = "cost" if minimise else "reward"
 

@@ -30,6 +30,8 @@ def from_log(source: Any, terminal: Any, decimal: Any, rewards: Any, never_left:
     if (bad := (rows["count"] < 0) | np.isinf(rows["count"])).any():
         wrong = rows["count"][bad].iloc[0]
         raise ModelError(f"The count in {moves.first(bad)} is {wrong:g}: it must be 0 or more.")
+    if rewards is None and (bad := np.isinf(rows["paid"])).any():  # it would bar the action
+        raise ModelError(f"The {moves.table.paid} observed in {moves.first(bad)} is infinite.")
     moves = replace(moves, rows=rows[rows["count"] > 0])
     if never_left == "refuse":
         moves.check_next_states(
