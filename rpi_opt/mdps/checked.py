@@ -177,12 +177,12 @@ class CheckedModel:
         labels, model, live = self.labels, self.pairs, ~self.pairs.terminal
         if callable(policy):
             return Policy(labels.find_pairs(labels.call(policy, live), name, live))
-        policy = labels.align(policy, name, fill=np.nan)
+        given, policy = policy, labels.align(policy, name, fill=np.nan)
         if isinstance(policy, str) or not np.iterable(policy):
             raise InputError(f"{name} must give an action for each state, not {policy!r}.")
         if not _is_table(policy, labels):
             return Policy(labels.find_pairs(policy, name, live))
-        chances = labels.pair_vector(policy, name, model.live)
+        chances = labels.pair_vector(labels.align(given, name, fill=0.0), name, model.live)
         if chances.min() < 0:
             raise InputError(f"{name} is negative at {labels.place(chances.argmin())}.")
         chances[model.by_state.start[:-1][model.terminal]] = 1.0

@@ -204,7 +204,10 @@ class Labels:
     def find_states(self, labels: Iterable[Hashable], name: str) -> Ints:
         """The positions of these state labels."""
         wanted = as_index(labels)
-        found = self.states.get_indexer(wanted)
+        try:
+            found = self.states.get_indexer(wanted)
+        except TypeError as cause:
+            raise ModelError(f"{name} must list states: {cause}.") from None
         if (found < 0).any():
             raise ModelError(f"{name} names {show(wanted[found.argmin()])}, which is not a state.")
         return found

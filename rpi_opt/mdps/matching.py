@@ -60,7 +60,9 @@ def align(
                 lacking = np.setdiff1d(np.arange(sizes[dim]), found)[0]
                 raise ModelError(f"{name} has no {dim} {show(orders[dim][lacking])}.")  # type: ignore[index]
         own = [places[dim].ravel() for dim in indexes]
-        if (twice := pd.MultiIndex.from_arrays(own).duplicated()).any():
+        cells = pd.Index(np.ravel_multi_index(own, [sizes[dim] for dim in indexes]))
+        if not cells.is_unique:
+            twice = cells.duplicated()
             labels = (f"{dim} {show(index[twice.argmax()])}" for dim, index in indexes.items())
             raise ModelError(f"{name} lists {', '.join(labels)} twice.")
     dims = list(orders)[: len(places)]

@@ -87,7 +87,7 @@ def test_a_bare_table_is_a_model():
 
 
 def test_wrappers_that_change_rewards_and_endings_count():
-    env = wrappers.RecordEpisodeStatistics(wrappers.TransformReward(lake(), lambda r: r - 0.1))
+    env = wrappers.Autoreset(wrappers.TransformReward(lake(), lambda r: r - 0.1))
     assert_allclose(q_values(env), q_values(edited(lambda s, to, r, end: (r - 0.1, end))))
     table = edited(lambda s, to, r, end: (r + to - s, end or to == 10))
     assert_allclose(q_values(EndsEarly(lake())), q_values(table))

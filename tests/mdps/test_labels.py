@@ -231,6 +231,9 @@ def test_crosstabs_bring_their_labels_and_may_lack_a_column():
     assert mdp.evaluate(lambda state: "wait").to_series().to_dict() == pytest.approx(
         {"a": 4, "b": 4, "n": 2}
     )
+    named = FiniteMDP(P, R, 0.9, states="abcd", actions="xyz")
+    taken = pd.crosstab(pd.Series(list("dcba")), pd.Series(list("zzxx")), normalize="index")
+    assert_allclose(named.evaluate(taken), BASE.values([0, 0, 2, 2]))
     with pytest.raises(ro.InputError, match="unless states= names them"):
         FiniteMDP.from_toolbox(moves, [0, 2, 2], 0.5, actions=["wait"])
 

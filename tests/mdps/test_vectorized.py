@@ -77,6 +77,24 @@ def test_a_fair_walk_lasts_n_times_the_rest():
         assert mdp.initial.values[4] == 1
 
 
+def test_functions_may_change_their_arrays_in_place():
+    def actions(stock):
+        stock += 1
+        return {1: True}
+
+    def step(stock, order):
+        stock += order
+        cost = 0 * stock
+        for _ in range(2):
+            cost += 1
+            yield 0.5, np.clip(stock, 0, 4, out=stock), cost
+            stock -= 2
+
+    mdp = FiniteMDP.from_function(0, actions, step, 0.9, vectorized=True)
+    assert_allclose(mdp.rewards, np.full((5, 1), 1.5))
+    assert mdp.transitions.toarray()[2].tolist() == [0, 0.5, 0, 0.5, 0]
+
+
 @pytest.mark.parametrize("table", [numbering.MAX_TABLE, 0])
 def test_named_tuples_text_and_many_batches(monkeypatch, table):
     monkeypatch.setattr(vectorized, "BATCH", 20)

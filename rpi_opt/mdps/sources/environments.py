@@ -133,7 +133,7 @@ def _through_wrappers(table: Table, layers: list[Any], owner: Any) -> Table:
         each = seen[state, action] = []
         while not each or len(each) < len(played):
             inner.s = state
-            observed, reward, ends, *_ = env.step(action)
+            observed, reward, ends, truncated, _ = env.step(action)
             chance, successor, *_ = played[len(each) % len(played)]
             if np.ndim(observed) or observed != successor:
                 raise InputError(
@@ -141,6 +141,8 @@ def _through_wrappers(table: Table, layers: list[Any], owner: Any) -> Table:
                     "inside the wrapper that changes observations."
                 )
             each.append((chance, successor, float(reward), bool(ends)))
+            if ends or truncated:
+                env.reset()
     return seen
 
 

@@ -39,13 +39,13 @@ class Numbering:
         found = self._look_up(keys)
         unknown = (found < 0).nonzero()[0]
         if (new := unknown if wanted is None else unknown[wanted[unknown]]).size:
-            codes, distinct = pd.factorize(keys[new])
-            examples = np.empty(len(distinct), dtype=int)
-            examples[codes] = new
-            self._store(distinct, self.count)
-            self.blocks.append([part[examples] for part in states])
-            found[unknown] = self.count + codes if wanted is None else self._look_up(keys[unknown])
-            self.count += len(distinct)
+            # Stored backwards, each key is left with the first place where it occurs.
+            self._store((fresh := keys[new])[::-1], new[::-1])
+            first = new[self._look_up(fresh) == new]
+            self._store(keys[first], np.arange(self.count, self.count + len(first)))
+            self.blocks.append([part[first] for part in states])
+            self.count += len(first)
+            found[unknown] = self._look_up(keys[unknown])
         return found
 
     def _look_up(self, keys: Ints) -> Ints:
@@ -54,11 +54,11 @@ class Numbering:
         codes, distinct = pd.factorize(keys)
         return np.fromiter(map(self._table.get, distinct.tolist(), repeat(-1)), np.int32)[codes]
 
-    def _store(self, keys: Ints, first: int) -> None:
+    def _store(self, keys: Ints, numbers: Ints) -> None:
         if isinstance(self._table, dict):
-            self._table.update(zip(keys.tolist(), range(first, first + len(keys)), strict=True))
+            self._table.update(zip(keys.tolist(), numbers.tolist(), strict=True))
         else:  # one more than the number, so that the zeros, which cost no memory, mean unknown
-            self._table[keys] = np.arange(first + 1, first + 1 + len(keys))
+            self._table[keys] = numbers + 1
 
     def _keys(self, states: Columns) -> Ints:
         before = list(self._box), len(self._codes)
@@ -69,7 +69,7 @@ class Numbering:
             size = prod(side.stop - side.start for side in self._box)
             self._table = np.zeros(size, dtype=np.int32) if size <= MAX_TABLE else {}
             if known:
-                self._store(self._place(known), 0)
+                self._store(self._place(known), np.arange(self.count))
         return self._place(points)
 
     def _whole(self, axis: int, part: Any) -> Ints:

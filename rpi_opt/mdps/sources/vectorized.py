@@ -132,33 +132,31 @@ class _Search:
 
 def _tables(given: Any, size: int, sample: Any) -> list[Any]:
     """What `step` gave, as (pairs, yields) tables: probability, pay, ends, then the next state."""
-    outcomes = listed(given, "step", limit=min(MAX_ENTRIES // (OUTCOME_FIELDS * size), MAX_YIELDED))
+
+    def copied(outcome: Any) -> list[Any]:
+        # At once, since a generator may change its arrays before it yields again.
+        chance, successor, paid, ends = outcome if len(outcome) != 3 else (*outcome, False)
+        parts: Any = successor if isinstance(sample, tuple) else (successor,)
+        if isinstance(sample, tuple) and (isinstance(parts, str) or len(parts) != len(sample)):
+            raise ValueError(f"a next state must be a tuple with as many parts as {sample!r}")
+        return [np.array(item) for item in (chance, paid, ends, *parts)]
+
+    limit = min(MAX_ENTRIES // (OUTCOME_FIELDS * size), MAX_YIELDED)
     try:
-        rows = []
-        for outcome in outcomes:
-            chance, successor, paid, ends = outcome if len(outcome) != 3 else (*outcome, False)
-            parts: Any = successor if isinstance(sample, tuple) else (successor,)
-            if isinstance(sample, tuple) and (isinstance(parts, str) or len(parts) != len(sample)):
-                raise ValueError(f"a next state must be a tuple with as many parts as {sample!r}")
-            rows.append((chance, paid, ends, *map(np.asarray, parts)))
-        if not rows:
+        if not (fields := list(zip(*listed(map(copied, given), "step", limit=limit), strict=True))):
             raise ValueError("it gave nothing")
-        fields = list(zip(*rows, strict=True))
-        kinds = float, float, bool, *map(common_type, fields[3:])
-        for field in 1, 2:  # a pay or an end that all outcomes share is kept once
-            if all(item is fields[field][0] for item in fields[field]):
-                fields[field] = fields[field][:1]
-        tables = [
-            np.empty((size, len(items)), kind) for items, kind in zip(fields, kinds, strict=True)
-        ]
-        for table, items in zip(tables, fields, strict=True):
-            for place, item in enumerate(items):
-                table[:, place] = item
+        kinds, tables = (float, float, bool, *map(common_type, fields[3:])), []
+        for field, (items, kind) in enumerate(zip(fields, kinds, strict=True)):
+            # A pay or an end that all outcomes share is kept once.
+            shared = field in (1, 2) and not any((one != items[0]).any() for one in items[1:])
+            tables.append(table := np.empty((size, 1 if shared else len(items)), kind))
+            for place in range(table.shape[1]):
+                table[:, place] = items[place]
     except (TypeError, ValueError) as cause:
         raise ModelError(
             "step must yield (probability, next state, reward), each a single value or an array "
             f"with an entry for each of the {size} pairs that it was given: {cause}."
-        ) from None
+        ) from cause
     return tables
 
 
@@ -178,7 +176,8 @@ def _columns(labels: list[Any]) -> Columns:
 
 def _pack(columns: Columns, sample: Any) -> Any:
     """Columns in the form of the label `sample`: one array, a tuple of them, or a named tuple."""
-    return getattr(sample, "_make", tuple)(columns) if isinstance(sample, tuple) else columns[0]
+    own = [column.copy() for column in columns]  # the user's function may change them
+    return getattr(sample, "_make", tuple)(own) if isinstance(sample, tuple) else own[0]
 
 
 def _labels(columns: Columns, sample: Any) -> list[Any]:
