@@ -62,9 +62,29 @@ def network(top=26):
     return ((0,) * 4, PICKS, step), _prism("abcd", top, formulas, commands, ["true: a+b+c+d;"])
 
 
+def lost_sales(top=39, orders=10, demands=25):
+    """Stock and three orders on their way. We keep each outcome's cost, and Storm only the mean."""
+
+    def step(state, order):
+        x, a, b, c = state
+        for demand in range(demands):
+            left = np.maximum(x - demand, 0)
+            cost = left + 4 * np.maximum(demand - x, 0)
+            yield 1 / demands, (np.minimum(left + a, top), b, c, order), cost
+
+    sales = [f"1/{demands}:(x'=min(max(x-{d},0)+a,{top}))&(a'=b)&(b'=c)" for d in range(demands)]
+    commands = [
+        "[] true -> " + " + ".join(f"{sale}&(c'={order})" for sale in sales) + ";"
+        for order in range(orders)
+    ]
+    cost = "+".join(f"max(x-{d},0)+4*max({d}-x,0)" for d in range(demands))
+    text = _prism("xabc", top, [], commands, [f"true: ({cost})/{demands};"])
+    return ((0,) * 4, range(orders), step), text
+
+
 def _prism(names, top, formulas, commands, costs):
     variables = [f"{name}: [0..{top}] init 0;" for name in names]
-    module = ["module queues", *variables, *commands, "endmodule"]
+    module = ["module model", *variables, *commands, "endmodule"]
     return "\n".join(["mdp", *formulas, *module, 'rewards "cost"', *costs, "endrewards"])
 
 
@@ -82,14 +102,12 @@ def _storm(text):
 
 
 def build():
-    for name, model in {
-        "two queues in series": tandem,
-        "a network of four queues": network,
-    }.items():
+    models = {"two queues": tandem, "four queues": network, "lost sales": lost_sales}
+    for name, model in models.items():
         rules, text = model()
         make = partial(ro.FiniteMDP.from_function, *rules, 1, minimise=True, vectorized=True)
         ours, mdp = timed(make, 2)
-        work = f"`from_function`, vectorized: {name}, {len(mdp.outcomes().pair):,} outcomes"
+        work = f"`from_function`, vectorized: {name}, {mdp.n_states:,} states"
         if not find_spec("stormpy"):
             yield Row(work, seconds(ours), "stormpy is not installed", "", "1.3 s", ours <= 1.3)
             continue

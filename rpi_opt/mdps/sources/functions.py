@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from rpi_opt.arrays import Floats, Ints, as_floats, check_count
+from rpi_opt.arrays import as_floats, check_count
 from rpi_opt.errors import ModelError
 from rpi_opt.mdps.draft import NEGATIVE_NOISE, Draft
 from rpi_opt.mdps.labels import Labels
@@ -115,43 +115,26 @@ class Dynamics:
 class Findings:
     """What a search has found, with states and actions numbered as it met them."""
 
-    def __init__(self, by_outcome: bool = True) -> None:
-        self.by_outcome = by_outcome
-        """Whether `pays` and `ends` run over outcomes. Else each pair has one pay, and goes on."""
+    def __init__(self, store: Callable[[str], Any] = array) -> None:
         self.actions: dict[Hashable, int] = {}
         self.ended: list[int] = []
         """The terminal states."""
-        self.pairs = array("i")
-        """For each pair: its state, its action, and how many outcomes it has."""
-        self.successors, self.chances = array("i"), array("d")
-        self.pays, self.ends = array("d"), array("b")
-
-    def extend(self, pairs: Ints, successors: Ints, chances: Floats, pays: Any, ends: Any) -> None:
-        """Add pairs and their outcomes. If `ends` is None, there is one pay for each pair."""
-        if ends is not None and not self.by_outcome:
-            spread = np.repeat(self.pays, np.asarray(self.pairs)[2::3])
-            self.pays, self.ends = array("d", spread.tobytes()), array("b", bytes(len(spread)))
-            self.by_outcome = True
-        if ends is None and self.by_outcome:
-            pays, ends = pays.repeat(pairs[:, 2]), np.zeros(len(chances), dtype=bool)
-        stores = self.pairs, self.successors, self.chances, self.pays, self.ends
-        for store, items in zip(stores, (pairs, successors, chances, pays, ends), strict=True):
-            if items is not None and len(items):
-                store.frombytes(np.ascontiguousarray(items, store.typecode).ravel().data.cast("B"))
-        self.check_size()
+        self.pair_state, self.pair_action, self.sizes = map(store, "iii")
+        self.successors, self.chances, self.pays, self.ends = map(store, "iddb")
+        """Over the outcomes. If `ends` is empty, all go on, and `pays` runs over the pairs."""
 
     def check_size(self) -> None:
-        check_size(len(self.pairs) // 3, OUTCOME_FIELDS * len(self.chances))
+        check_size(len(self.sizes), OUTCOME_FIELDS * len(self.chances))
 
     def draft(self, dynamics: Dynamics, states: list[Hashable]) -> Draft:
-        state, action, sizes = np.asarray(self.pairs).reshape(-1, 3).T
-        rank, labels = in_order(np.arange(len(states)), np.fromiter(states, object))
+        state, action, sizes = map(np.asarray, (self.pair_state, self.pair_action, self.sizes))
+        rank, labels = in_order(np.arange(len(states)), np.fromiter(states, object, len(states)))
         columns, names = in_order(np.arange(len(self.actions)), np.fromiter(self.actions, object))
         pairs = Labels(labels, names, rank[state], columns[action])
         successor, chance, paid = map(np.asarray, (self.successors, self.chances, self.pays))
         successor = successor if labels.dtype == object else rank.astype(np.int32)[successor]
         paid = np.subtract(0.0, paid, out=paid) if dynamics.minimise else paid
-        if self.by_outcome:
+        if len(self.ends):
             pair, ends = np.arange(len(state), dtype=np.int32).repeat(sizes), np.asarray(self.ends)
             draft = sum_outcomes(pairs, Outcomes(pair, successor, chance, paid, ends.view(bool)))
         else:
@@ -190,7 +173,9 @@ def explore(dynamics: Dynamics) -> Draft:
                 found.ends.append(bool(ends))
             column = found.actions.setdefault(action, len(found.actions))
             if outcomes:
-                found.pairs.extend((number, column, len(outcomes)))
+                found.pair_state.append(number)
+                found.pair_action.append(column)
+                found.sizes.append(len(outcomes))
         found.check_size()
         if len(found.chances) >= next_scout:
             _scout(dynamics, states)

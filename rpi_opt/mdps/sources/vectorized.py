@@ -46,9 +46,28 @@ def explore(dynamics: Dynamics) -> Draft:
     )
 
 
+class _Store:
+    """A list of numbers in NumPy's memory, whose large pages fill faster than an `array`'s."""
+
+    def __init__(self, kind: str) -> None:
+        self._room, self._count = np.empty(0, kind), 0
+
+    def extend(self, items: Any) -> None:
+        if (count := self._count + len(items)) > len(self._room):
+            held, self._room = np.asarray(self), np.empty(4 * count, self._room.dtype)
+            self._room[: len(held)] = held
+        self._room[self._count : count], self._count = items, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return self._room[: self._count]
+
+
 class _Search:
     def __init__(self, dynamics: Dynamics) -> None:
-        self.dynamics, self.found = dynamics, Findings(by_outcome=False)
+        self.dynamics, self.found = dynamics, Findings(_Store)
         self.sample = next(iter(dynamics.initial))
         """A state, whose form all the others have."""
         self.numbering = Numbering(len(starts := _columns(list(dynamics.initial))))
@@ -72,8 +91,12 @@ class _Search:
         given = dynamics.step(_pack([part[owner] for part in states], sample), action)
         chance, paid, ends, *successor = _tables(given, len(owner), sample)
         state, sizes, kept = numbers[owner], np.full(len(owner), chance.shape[1]), None
-        by_pair = paid.shape[1] == 1 and not ends.any()
+        by_pair = paid.shape[1] == 1 and not ends.any() and not len(found.ends)
         if not by_pair:
+            if not len(found.ends):  # from here on each outcome has its own pay
+                spread, found.pays = np.repeat(found.pays, found.sizes), _Store("d")
+                found.pays.extend(spread)
+                found.ends.extend(np.zeros(len(spread), dtype=bool))
             paid, ends = (np.broadcast_to(table, chance.shape) for table in (paid, ends))
         allowed: Any = slice(None)
         if not chance.min() > 0 or (paid == dynamics.barred).any():
@@ -85,16 +108,18 @@ class _Search:
         def flat(table: Any) -> Any:
             return table.ravel() if kept is None else table[kept]
 
-        paid, ends = (paid[allowed, 0], None) if by_pair else (flat(paid), flat(ends))
-        chance, successor = flat(chance), [flat(part) for part in successor]
-        reached = self._number(successor, ends, state, sizes) if len(chance) else chance
-        found.extend(
-            np.array([state, column, sizes], dtype=np.int32).T, reached, chance, paid, ends
-        )
+        paid, ends = (paid[allowed, 0], ends[:0, 0]) if by_pair else (flat(paid), flat(ends))
+        if len(chance := flat(chance)):
+            found.successors.extend(self._number(list(map(flat, successor)), ends, state, sizes))
+        stores = found.pair_state, found.pair_action, found.sizes, found.chances, found.pays
+        for store, items in zip(stores, (state, column, sizes, chance, paid), strict=True):
+            store.extend(items)
+        found.ends.extend(ends)
+        found.check_size()
 
-    def _number(self, states: Columns, ends: Any, origin: Ints, sizes: Ints) -> Ints:
+    def _number(self, states: Columns, ends: Mask, origin: Ints, sizes: Ints) -> Ints:
         """The numbers of these next states. One that ends the episode is not followed."""
-        dynamics, wanted = self.dynamics, ~ends if ends is not None and ends.any() else None
+        dynamics, wanted = self.dynamics, ~ends if ends.any() else None
         if wanted is not None and dynamics.values:
             last = _labels([part[ends] for part in states], self.sample)
             wanted[ends] = [state in dynamics.values for state in last]
@@ -148,7 +173,7 @@ def _tables(given: Any, size: int, sample: Any) -> list[Any]:
         kinds, tables = (float, float, bool, *map(common_type, fields[3:])), []
         for field, (items, kind) in enumerate(zip(fields, kinds, strict=True)):
             # A pay or an end that all outcomes share is kept once.
-            shared = field in (1, 2) and not any((one != items[0]).any() for one in items[1:])
+            shared = field in (1, 2) and all(_same(one, items[0]) for one in items[1:])
             tables.append(table := np.empty((size, 1 if shared else len(items)), kind))
             for place in range(table.shape[1]):
                 table[:, place] = items[place]
@@ -158,6 +183,10 @@ def _tables(given: Any, size: int, sample: Any) -> list[Any]:
             f"with an entry for each of the {size} pairs that it was given: {cause}."
         ) from cause
     return tables
+
+
+def _same(one: Any, other: Any) -> bool:
+    return one.dtype == other.dtype and one.tobytes() == other.tobytes()
 
 
 def _flags(given: Any, size: int, name: str) -> Mask:
