@@ -134,3 +134,13 @@ def test_two_matlab_files_whose_shape_cannot_tell_the_layout(tmp_path):
     ]:
         with pytest.raises(ro.InputError, match=message):
             ro.read_mdp(path, 0.9, **options)
+
+
+def test_a_formula_with_no_saved_value_is_not_taken_for_an_empty_cell(tmp_path):
+    rows = [[*ROWS[0], "terminal"], [*ROWS[1], "=1=1"], *ROWS[2:]]
+    with pytest.raises(ro.InputError, match=r"cell F2 of sheet 'model' has no saved value"):
+        costs(book(tmp_path / "pump.xlsx", model=rows))
+    styled = openpyxl.load_workbook(tmp_path / "pump.xlsx")
+    styled["model"]["F2"], styled["model"]["F2"].number_format = None, "0.0"
+    styled.save(tmp_path / "pump.xlsx")
+    assert costs(tmp_path / "pump.xlsx") == pytest.approx(COSTS)

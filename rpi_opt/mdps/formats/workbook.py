@@ -2,9 +2,9 @@
 
 import warnings
 import zipfile
-from collections.abc import Iterable
-from contextlib import closing
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -24,31 +24,54 @@ MAX_ROWS, MAX_CHARACTERS, MAX_WHOLE = 1_048_576, 32_767, 10**15
 
 def read_workbook(path: FilePath, layout: Layout, decimal: str | None, sheet: str | None) -> Table:
     """The table in this sheet, or in the one visible sheet that has its header."""
-    from openpyxl import load_workbook
-
     _check_unpacked(path)
-    with (
-        open(path, "rb") as file,
-        warnings.catch_warnings(action="ignore", category=UserWarning),  # of styles that it drops
-        closing(load_workbook(file, read_only=True, data_only=True)) as book,
-    ):
+    with _opened(path, data_only=True) as book:
         chosen, above, header = _find_sheet(book, layout, sheet)
         wanted = layout.find(header)
         columns: dict[int, list[Any]] = {position: [] for position in wanted.values()}
         # Under "Probability (%)", a cell that shows 70% holds 0.7, and one that shows 70 holds 70.
         percent = [at for role, at in wanted.items() if role == "probability" and "%" in header[at]]
+        unfilled = set()
         for row in islice(chosen.iter_rows(), above, MAX_ROWS):
             for position, column in columns.items():
                 value: Any = row[position].value if position < len(row) else None
+                if value is None and position < len(row) and row[position].data_type == "n":
+                    unfilled.add(getattr(row[position], "coordinate", None))
                 if position in percent and type(value) in (int, float):
                     value *= 100 if "%" in row[position].number_format else 1
                 column.append(int(value) if isinstance(value, float) and value % 1 == 0 else value)
+    if unfilled - {None}:
+        _check_computed(path, chosen.title, unfilled)
     frame = pd.DataFrame(columns, dtype=object)
 
     def locate(row: int) -> str:
         return f"row {above + row + 1} of sheet {chosen.title!r}"
 
     return Table.of(frame, header, layout, locate, from_file=True, trust_points=False)
+
+
+@contextmanager
+def _opened(path: FilePath, data_only: bool) -> Iterator[Any]:
+    from openpyxl import load_workbook
+
+    with (
+        open(path, "rb") as file,
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # of styles that it drops
+        closing(load_workbook(file, read_only=True, data_only=data_only)) as book,
+    ):
+        yield book
+
+
+def _check_computed(path: FilePath, sheet: str, unfilled: set[Any]) -> None:
+    """Refuse a formula that was saved without its value, which would pass for an empty cell."""
+    with _opened(path, data_only=False) as book:
+        book[sheet].reset_dimensions()
+        for cell in chain.from_iterable(book[sheet].iter_rows()):
+            if cell.data_type == "f" and cell.coordinate in unfilled:
+                raise InputError(
+                    f"The formula in cell {cell.coordinate} of sheet {sheet!r} has no saved value. "
+                    "Open the workbook in a spreadsheet program and save it."
+                )
 
 
 def _find_sheet(book: Any, layout: Layout, name: str | None) -> tuple[Any, int, list[str]]:
