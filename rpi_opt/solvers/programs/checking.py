@@ -8,7 +8,7 @@ import numpy as np
 from rpi_opt.arrays import Floats, largest
 from rpi_opt.errors import SolverError
 from rpi_opt.solvers.programs.backends.base import Backend, Constraints, Point, Program
-from rpi_opt.solvers.programs.deadline import Deadline
+from rpi_opt.solvers.programs.deadline import NEVER, Deadline
 from rpi_opt.solvers.programs.tolerances import FEASIBLE, OPTIMAL, TIGHT
 
 # A repair looks this many times the error away, and that much further each time it fails.
@@ -25,7 +25,7 @@ class Solver:
     """Backends to try in turn, whose answers are checked."""
 
     backends: Sequence[Backend]
-    deadline: Deadline = field(default_factory=Deadline)
+    deadline: Deadline = NEVER
     tolerance: float = FEASIBLE
     """How far an answer may break a row. `TIGHT` and `OPTIMAL` are scaled with it."""
     used: dict[str, None] = field(default_factory=dict)

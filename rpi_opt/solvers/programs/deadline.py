@@ -53,3 +53,6 @@ class Deadline:
             atexit.register(thread.join, 2.0)
             raise
         return outcome.result()
+
+
+NEVER = Deadline()

@@ -121,7 +121,7 @@ def rpi(
     if features is None and gap is not None:
         features = np.zeros((mdp.n_pairs, 0))
     given = (Pairs(mdp), features) if state_features is None else (States(mdp), state_features)
-    parts = _checked(*given, norm, constraints, true_return)
+    parts = _checked(*given, norm, constraints, true_return, deadline)
     listed = ListedProblem(*parts, backend, deadline, initial_policy, start, pointwise)
     problem: ListedProblem | Growth = listed
     if gap is not None:
@@ -159,7 +159,7 @@ def conservative_rpi(
     """
     require_discounted(mdp, "conservative_rpi")
     deadline = Deadline(time_limit)
-    parts = _checked(Pairs(mdp), features, norm, constraints, true_return)
+    parts = _checked(Pairs(mdp), features, norm, constraints, true_return, deadline)
     problem = ConservativeProblem(*parts, backend, deadline, initial_policy, start)
     stop = iterate(problem, max_iterations, deadline, callback)
     return problem.result("conservative_rpi", stop, _limits(max_iterations, time_limit))
@@ -171,7 +171,12 @@ def _limits(max_iterations: int, time_limit: float | None) -> dict[str, Any]:
 
 
 def _checked(
-    domain: Pairs, features: Any, norm: Norm | None, constraints: Any, true_return: bool
+    domain: Pairs,
+    features: Any,
+    norm: Norm | None,
+    constraints: Any,
+    true_return: bool,
+    deadline: Deadline,
 ) -> tuple[Recorder, FeatureMatrix, Norm, Restrictions | None]:
     if features is None:
         raise InputError("Give features, such as features.tabular(mdp), or a gap to grow them to.")
@@ -185,4 +190,4 @@ def _checked(
         )
     limits = None if constraints is None else Restrictions(constraints, matrix.shape[1], mdp.sign)
     norm = norm.bind(mdp, domain.name) if type(norm) is L1 else norm.bind(mdp)
-    return Recorder(domain, matrix, true_return), matrix, norm, limits
+    return Recorder(domain, matrix, true_return, deadline), matrix, norm, limits

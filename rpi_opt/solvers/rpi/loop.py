@@ -9,7 +9,7 @@ import numpy as np
 
 from rpi_opt.arrays import check_count
 from rpi_opt.errors import SolverError, SolverWarning
-from rpi_opt.solvers.programs.deadline import Deadline, OutOfTime
+from rpi_opt.solvers.programs.deadline import NEVER, Deadline, OutOfTime
 
 Estimate = TypeVar("Estimate")
 Policy = TypeVar("Policy")
@@ -45,7 +45,7 @@ class Problem(Protocol[Estimate, Policy]):
 def iterate(
     problem: Problem[Any, Any],
     max_iterations: int,
-    deadline: Deadline | None = None,
+    deadline: Deadline = NEVER,
     callback: Callback | None = None,
 ) -> Stop:
     """Run `problem` until something stops it. Its answer is the last iterate that it certified."""
@@ -59,8 +59,7 @@ def iterate(
                 return Stop("callback", "the callback asked to stop")
             if k == max_iterations:
                 break
-            if deadline is not None:
-                deadline.check()
+            deadline.check()
             f = problem.evaluate(f, policy)
             policy = problem.improve(f, policy)
             row = problem.certify(f, policy)

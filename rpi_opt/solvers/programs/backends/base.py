@@ -1,16 +1,14 @@
 """What a backend is asked, and what it answers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from rpi_opt.arrays import Floats, Matrix
-from rpi_opt.solvers.programs.deadline import Deadline
+from rpi_opt.solvers.programs.deadline import NEVER, Deadline
 from rpi_opt.solvers.programs.tolerances import TIGHT
 
 # A dense program with fewer numbers than this takes well under a second.
@@ -44,7 +42,7 @@ class Program:
     """(m,) likewise for the rows' multipliers."""
     tolerance: float = TIGHT
     """How closely the rows should hold."""
-    deadline: Deadline = field(default_factory=Deadline)
+    deadline: Deadline = NEVER
 
     @property
     def is_quick(self) -> bool:

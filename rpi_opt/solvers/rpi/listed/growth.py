@@ -28,7 +28,9 @@ SLOW = 0.25
 EXHAUSTED = 16 * EPS
 # With jumps, a class that has not stalled after this many steps is left all the same: the user's
 # own, and a grown one. So the default max_grown classes fit in the default max_iterations.
-OWN_STEPS, GROWN_STEPS = 200, 10
+OWN_STEPS, GROWN_STEPS = 200, 5
+# Programs only get harder as the class grows, so after this many failures jumps go on alone.
+MAX_FAILURES = 2
 # Sweeps shrink any error to rounding in this many times 1 / (1 − γ).
 HORIZONS = 100
 REACHED = "gap_reached", "the certificate is as narrow as was asked"
@@ -112,7 +114,7 @@ class Growth:
             self._length = int(HORIZONS / (1 - model.discount))
         elif self.jumps and gap > SLOW * self._last_gap:
             self._length *= 2
-        self._last_gap, self._steps_left = gap, GROWN_STEPS
+        self._last_gap = gap
         reached = domain.of_q_values(self._sweep(values))
         if self._length == 1 and not failed:
             return Estimate(f, self._add(reached - f, estimate.weights, 0.0))
@@ -136,4 +138,5 @@ class Growth:
         """Grow a feature, and return `weights` with this one for it."""
         self.problem = self.problem.with_feature(column)
         self.columns.append(column)
+        self._steps_left = GROWN_STEPS * (self.failures < MAX_FAILURES)
         return np.insert(weights, -1, weight)

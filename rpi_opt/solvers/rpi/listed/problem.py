@@ -63,7 +63,10 @@ class ListedProblem:
         self.route = choose_route(
             self.features, given, self.domain.live, self.norm, self.backend, self.restrictions
         )
-        self.basis, self._chains = self.route.basis, self.model.solver()
+        self.basis, self._chains = (
+            self.route.basis,
+            replace(self.model.solver(), check_time=self.deadline.check),
+        )
         self._norm_weights = self.norm.weights if isinstance(self.norm, L1) else None
         self._best_reward = largest(self.model.by_state.max(self.model.rewards))
         self._idle_steps, self._stalled = 0, False

@@ -1,8 +1,8 @@
 """Turning the iterates of any algorithm into a `Result`, with its history and certificate."""
 
-from __future__ import annotations
-
 import time
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from rpi_opt.mdps.labels import as_variable
 from rpi_opt.mdps.pairs import Policy
 from rpi_opt.results import Result
 from rpi_opt.solvers.certificates import bound_policy, reward_bounds
+from rpi_opt.solvers.programs.deadline import NEVER, Deadline, OutOfTime
 from rpi_opt.solvers.rpi.listed.domains import Pairs
 from rpi_opt.solvers.rpi.listed.estimates import Estimate
 from rpi_opt.solvers.rpi.loop import Stop
@@ -22,12 +23,17 @@ from rpi_opt.solvers.rpi.loop import Stop
 class Recorder:
     """Collects one row of history for each iterate. It takes rewards, and restores costs."""
 
-    def __init__(self, domain: Pairs, features: FeatureMatrix, true_return: bool = True) -> None:
+    def __init__(
+        self, domain: Pairs, features: FeatureMatrix, true_return: bool, deadline: Deadline = NEVER
+    ) -> None:
         self.domain, self.mdp, self.features = domain, domain.mdp, features
         self.bounds = reward_bounds(domain.model)
         """The certificate of the latest row, with the least upper bound of any row."""
         self.rows: list[dict[str, Any]] = []
-        self._solver = domain.model.solver() if true_return else None
+        self._true_return, self._chains = (
+            true_return,
+            replace(domain.model.solver(), check_time=deadline.check),
+        )
         self._iterates: list[tuple[Floats, Policy]] = []
         self._values = np.zeros(0)
         self._clock = time.perf_counter()
@@ -44,12 +50,12 @@ class Recorder:
         fixed, evaluated = self.domain.under(previous if step == "evaluate" else policy)
         values = self.domain.values(f, policy)
         bounds = bound_policy(model, values, policy).capped(self.bounds)
-        if self._solver is None:
-            true_return = np.nan
-        elif self.rows and policy.same_as(previous):
+        true_return = np.nan
+        if self.rows and policy.same_as(previous):
             true_return = self.rows[-1]["true_return"]
-        else:
-            true_return = mdp.user_return(model.evaluate(policy, self._solver))
+        elif self._true_return:
+            with suppress(OutOfTime):  # the row is certified all the same
+                true_return = mdp.user_return(model.evaluate(policy, self._chains))
         lower, top = sorted(map(mdp.user_return, (bounds.lower, bounds.upper)))
         row = {
             "estimate": mdp.user_return(values),

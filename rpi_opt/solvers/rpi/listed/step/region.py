@@ -50,9 +50,8 @@ class Region:
     def headroom(self) -> Floats:
         """(n_pairs,) Q_μ − f_k, which no increment exceeds. It costs a policy evaluation."""
         model, rows = self.rows.model, self.rows
-        values = model.solver().solve(
-            model.chain(rows.policy), model.average(rows.slack, rows.policy)
-        )
+        chains = replace(model.solver(), check_time=self.solver.deadline.check)
+        values = chains.solve(model.chain(rows.policy), model.average(rows.slack, rows.policy))
         return rows.slack + model.transitions @ (model.discount * values)
 
     def maximise(self, weights: Floats) -> Increment:
