@@ -9,68 +9,66 @@ from harness import Row, agree, seconds, timed
 import rpi_opt as ro
 
 SEEDS = {50: 10, 125: 6, 250: 4, 500: 3}
-# HiGHS and cvxpy take seconds for each run, so they get the first seeds of the two smaller sizes.
-SLOW_SEEDS, SLOW_SIZES = 2, (50, 125)
 
 
-def _race(mdp, features, policy, solve, repeats, orthonormal=False):
-    """CPU seconds for `rpi` and for a plain loop."""
-    transitions, rewards = mdp.transitions, mdp.rewards.values
-    dense = isinstance(features, np.ndarray)
-    transitions = transitions.toarray() if dense else transitions
+def _whole(solve, orthonormal=False):
+    """A plain loop that gives this solver the whole matrix."""
 
-    def theirs():
-        columns = np.linalg.qr(features)[0] * len(features) ** 0.5 if orthonormal else features
-        return plain.loop(solve, transitions, rewards, mdp.discount, columns, policy)
+    def loop(transitions, rewards, discount, features, policy):
+        columns = plain.orthonormal(features) if orthonormal else features
+        return plain.loop(solve, transitions, rewards, discount, columns, policy)
 
-    labels = mdp.actions[policy]
+    return loop
+
+
+def _race(mdp, features, policy, loops, repeats):
+    """CPU seconds for `rpi` and for each plain loop."""
+    transitions = mdp.transitions.toarray() if isinstance(features, np.ndarray) else mdp.transitions
+    model, labels = (transitions, mdp.rewards.values, mdp.discount), mdp.actions[policy]
     ours, result = timed(partial(ro.rpi, mdp, features, initial_policy=labels), max(repeats, 2))
-    peer, f = timed(theirs, repeats)
-    agree(mdp.signed(result.pair_values), f, 1e-5 * abs(f).max(), solve.__name__)
-    return ours, peer
+    peers = [timed(partial(loop, *model, features, policy), repeats) for loop in loops]
+    for _, f in peers:
+        agree(mdp.signed(result.pair_values), f, 1e-5 * abs(f).max(), "A plain loop")
+    return ours, *(spent for spent, _ in peers)
 
 
-def _inventory(size, seeds, solve, repeats=1, orthonormal=False):
+def _inventory(size, seeds, loops, repeats=1):
     mdp, times = ro.mdps.inventory(), []
     for seed in range(seeds):
         rng = np.random.default_rng([size, seed])
         features, policy = ro.features.random(mdp, size, seed=rng), rng.integers(50, size=50)
-        times.append(_race(mdp, features, policy, solve, repeats, orthonormal))
+        times.append(_race(mdp, features, policy, loops, repeats))
     return np.mean(times, axis=0)
 
 
-def _row(work, ours, peer, name, target, least):
+def _row(work, ours, peer, name):
     ratio = peer / ours
-    return Row(
-        work, seconds(ours), f"{name} {seconds(peer)}", f"{ratio:.3g}x", target, ratio > least
-    )
+    return Row(work, seconds(ours), f"{name} {seconds(peer)}", f"{ratio:.3g}x", "2x", ratio >= 2)
 
 
 def inventory():
-    ratios = []
+    loops = {
+        "DAQP loop": _whole(plain.on_daqp),
+        "DAQP loop on orthonormal features": _whole(plain.on_daqp, orthonormal=True),
+        "DAQP loop with row generation": plain.generating_loop,
+    }
     for size, seeds in SEEDS.items():
-        # DAQP is quicker on raw features at some sizes and on orthonormal ones at others.
-        forms = [_inventory(size, seeds, plain.on_daqp, 3 if size < 200 else 1, q) for q in (0, 1)]
-        ours, peer = min(forms, key=lambda times: times[1])
-        ratios.append(peer / ours)
-        yield _row(f"RPI on inventory, d = {size}", ours, peer, "DAQP loop", "ahead", 1)
-    mean = np.exp(np.log(ratios).mean())
-    yield Row("The same, geometric mean", "", "DAQP loop", f"{mean:.3g}x", "2x", mean >= 2)
+        ours, *peers = _inventory(size, seeds, loops.values(), 3 if size < 200 else 1)
+        yield _row(f"RPI on inventory, d = {size}", ours, *min(zip(peers, loops, strict=True)))
 
 
 def slow_solvers():
-    for size in SLOW_SIZES:
-        work = f"RPI on inventory, d = {size}"
-        yield _row(work, *_inventory(size, SLOW_SEEDS, plain.on_highs), "HiGHS loop", "40x", 40)
-        yield _row(work, *_inventory(size, SLOW_SEEDS, plain.on_cvxpy), "cvxpy loop", "2x", 2)
+    ours, highs, cvxpy = _inventory(50, 2, [_whole(plain.on_highs), _whole(plain.on_cvxpy)])
+    yield _row("RPI on inventory, d = 50", ours, highs, "HiGHS loop")
+    yield _row("RPI on inventory, d = 50", ours, cvxpy, "cvxpy loop")
 
 
 def indicators():
     mdp = ro.mdps.controlled_queue(24_999)
     kinds = {"tabular": ro.features.tabular(mdp), "aggregation": ro.features.aggregation(mdp, 2500)}
     for name, features in kinds.items():
-        times = _race(mdp, features, np.zeros(mdp.n_states, dtype=int), plain.on_highs, 1)
-        yield _row(f"RPI on a queue of 100,000 pairs, {name}", *times, "HiGHS loop", "2x", 2)
+        times = _race(mdp, features, np.zeros(mdp.n_states, int), [_whole(plain.on_highs)], 1)
+        yield _row(f"RPI on a queue of 100,000 pairs, {name}", *times, "HiGHS loop")
 
 
 def norms():

@@ -8,7 +8,7 @@ import cvxpy as cp
 import daqp
 import highspy
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 # At its default eta_prox DAQP stops short of the optimum, and runs at d = 500 end elsewhere.
 DAQP = {"primal_tol": 1e-9, "eta_prox": 1e-9, "iter_limit": 10**6}
@@ -38,6 +38,12 @@ def on_cvxpy(cost, rows, upper):
     return x.value
 
 
+def orthonormal(features):
+    """Orthogonal columns with a mean square of 1. Cholesky is the quickest way to them."""
+    factor = linalg.cholesky(features.T @ features / len(features))
+    return features @ linalg.lapack.dtrtri(factor)[0]
+
+
 def loop(solve, transitions, rewards, discount, features, policy):
     """The last estimate, from (S·A, S) transitions, (S, A) rewards and (S·A, d) features."""
     (n_states, n_actions), rewards = rewards.shape, rewards.ravel()
@@ -58,10 +64,8 @@ def loop(solve, transitions, rewards, discount, features, policy):
 
 
 def generating_loop(transitions, rewards, discount, features, policy):
-    """The same on DAQP, forming only the rows that are broken, and warm-starting each solve.
-
-    The features must have a mean square of 1 and be orthogonal, so that the box cuts nothing off.
-    """
+    """The same on DAQP, forming only the rows that are broken, and warm-starting each solve."""
+    features = orthonormal(features)  # so that the box cuts nothing off
     (n_states, n_actions), rewards = rewards.shape, rewards.ravel()
     (count, size), first = features.shape, np.arange(n_states) * n_actions
     f, cost = np.full(count, rewards.min() / (1 - discount)), features.sum(axis=0)

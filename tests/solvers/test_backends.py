@@ -1,12 +1,19 @@
+import _thread
+import gc
+import subprocess
+import threading
 from dataclasses import replace
 
 import cvxpy as cp
+import highspy
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import rpi_opt as ro
-from rpi_opt.solvers.programs.backends import DAQP, PIQP, Backend, Cvxpy, HiGHS, Point
+from rpi_opt.solvers.programs.backends import DAQP, PIQP, Backend, Cvxpy, HiGHS, Point, Program
+from rpi_opt.solvers.programs.deadline import Deadline
 from tests.reference import Arrays
 
 MODEL = Arrays.random(0, 8, 3)
@@ -117,3 +124,45 @@ def test_constraints_apply_to_the_weights_that_the_user_sees(limit, sign):
         result = ro.rpi(mdp, FEATURES, norm=norm, **options)
         assert np.max(limit(cp.Constant(result.weights.values)).violation()) < 1e-7
         assert ro.verify(mdp, result).passed
+
+
+def test_highs_takes_a_count_of_threads_after_other_runs_and_frees_its_solvers():
+    program = Program(np.ones(2), np.eye(2), np.ones(2))
+    for backend in HiGHS(), HiGHS(threads=1), HiGHS(threads=2):
+        assert_allclose(backend.solve(program).x, 1)
+    gc.collect()
+    gc.disable()
+    try:
+        for _ in range(5):
+            HiGHS().solve(replace(program, rows=sparse.eye_array(2, format="csr")))
+        assert sum(type(one) is highspy.Highs for one in gc.get_objects()) <= 1
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("reason", ["time_limit", "interrupted"])
+def test_a_run_stops_without_waiting_for_its_program(reason):
+    released = threading.Event()
+
+    class Endless(Backend):
+        def solve(self, program):
+            def work():
+                if reason == "interrupted":
+                    _thread.interrupt_main()
+                released.wait(60)
+
+            return replace(program, rows=sparse.csr_array(program.rows)).run(work)
+
+    limit = 0.2 if reason == "time_limit" else None
+    result = ro.rpi(MODEL.mdp(), FEATURES, backend=Endless(), time_limit=limit)
+    released.set()
+    assert (result.stop_reason, result.iterations) == (reason, 0)
+    assert ro.verify(MODEL.mdp(), result).passed
+
+
+def test_piqp_gives_the_same_answer_from_a_process_that_can_be_stopped(monkeypatch):
+    monkeypatch.setattr("rpi_opt.solvers.programs.backends.piqp.LARGE_SIZE", 0)
+    result = ro.rpi(MODEL.mdp(), FEATURES, backend=PIQP(verbose=True))
+    assert_allclose(result.q_values, GOOD.q_values, atol=1e-6)
+    with pytest.raises(subprocess.TimeoutExpired):
+        PIQP().solve(Program(np.ones(2), np.eye(2), np.ones(2), deadline=Deadline(0.02)))

@@ -38,7 +38,8 @@ class Solver:
         if program.deadline is not self.deadline or program.tolerance != asked:
             program = replace(program, tolerance=asked, deadline=self.deadline)
         failures: dict[str, SolverError] = {}
-        answers = []
+        # With constraints, the later backends are slow and seldom better.
+        enough, answers = self.tolerance * (1 if program.constraints else PREFERRED_SHARE), []
         for forms in _exact_forms, _loosened_forms:
             for backend in self.backends:
                 for form in forms(program):
@@ -47,7 +48,7 @@ class Solver:
                         break
                     except SolverError as failure:
                         failures.setdefault(backend.name, failure)
-                if answers and answers[-1][1] <= PREFERRED_SHARE * self.tolerance:
+                if answers and answers[-1][1] <= enough:
                     break
             if answers:
                 point, _, backend = min(answers, key=lambda answer: answer[1])
@@ -71,7 +72,7 @@ def breach(constraints: Constraints, x: Floats) -> float:
 def _exact_forms(program: Program) -> Iterator[Program]:
     yield program
     cold = replace(program, guess=None, dual_guess=None)
-    if program.guess is not None or program.dual_guess is not None:
+    if program.guess is not None and program.constraints is None:
         yield cold  # a warm start on a degenerate vertex can cycle
     if program.hessian is not None:  # it is bounded anyway, and the box can trip HiGHS's QP solver
         yield replace(cold, box=np.inf)

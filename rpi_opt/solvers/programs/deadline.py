@@ -50,6 +50,7 @@ class Deadline:
                 wait([outcome], min(self.check(), LONGEST_WAIT))
         except (OutOfTime, KeyboardInterrupt):
             # A solver that is winding down would abort the process if Python shut down under it.
+            thread.name = "abandoned"
             atexit.register(thread.join, 2.0)
             raise
         return outcome.result()

@@ -45,7 +45,7 @@ def choose(
     elif constraints is None:
         candidates = [native() for native in NATIVE.values()]
     else:
-        candidates = [Cvxpy("CLARABEL"), Cvxpy("HIGHS"), Cvxpy("SCS", max_iters=5000)]
+        candidates = [Cvxpy("CLARABEL"), Cvxpy("HIGHS"), Cvxpy("SCS", max_iters=2000)]
     if chain := list(filter(able, candidates)):
         return chain
     wanted = [f"{need} programs" for need in sorted(needs)]

@@ -11,6 +11,8 @@ from rpi_opt.solvers.programs.backends.base import Backend, Constraints, Point, 
 from rpi_opt.solvers.programs.backends.highs import iteration_limits
 
 TIME_LIMITS = {"CLARABEL": "time_limit", "HIGHS": "time_limit", "SCS": "time_limit_secs"}
+# A solve that we have stopped waiting for ends outside any `catch_warnings`.
+warnings.filterwarnings("ignore", "Solution may be inaccurate", module=__name__)
 
 
 @cache

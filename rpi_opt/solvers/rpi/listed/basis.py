@@ -27,6 +27,8 @@ MAX_DENSE_FEATURES = 5000
 MAX_DENSIFIED = 20_000_000
 # Cholesky squares the condition number, so past this we pay for QR and an SVD.
 WELL_CONDITIONED = 1e5
+# Stretching a direction conditions the rows, but does the opposite to constraints on the weights.
+MAX_STRETCH = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,6 +201,17 @@ def scaled_basis(matrix: Matrix, live: Mask, free_constant: bool = False) -> Bas
     single = sparse.issparse(columns) and (np.diff(columns.indptr) == live).all()
     kind: Literal["partition", "scaled"] = "partition" if single and sums[0] > 0 else "scaled"
     return Basis(kind, FeatureMatrix.of(columns), to_weights[:, :-1], constant, live)
+
+
+def constrained_basis(matrix: Floats, live: Mask) -> Basis:
+    """Orthonormal as far as may be, keeping the dependent directions: constraints can see them."""
+    plain = scaled_basis(matrix, live, free_constant=True)
+    columns = plain.source.whole()
+    _, singular, right = np.linalg.svd(np.linalg.qr(columns, mode="r") / np.sqrt(len(live)))
+    singular = np.pad(singular, (0, len(right) - len(singular)))
+    transform = right.T / np.maximum(singular, 1 / MAX_STRETCH)
+    source = FeatureMatrix.of(columns @ transform)
+    return Basis("orthonormal", source, plain.to_weights @ transform, plain.constant, live)
 
 
 def indicator_columns(matrix: Matrix) -> Mask:

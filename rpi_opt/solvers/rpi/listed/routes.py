@@ -12,6 +12,7 @@ from rpi_opt.solvers.programs import backends
 from rpi_opt.solvers.programs.backends import Backend
 from rpi_opt.solvers.rpi.listed.basis import (
     Basis,
+    constrained_basis,
     indicator_columns,
     orthonormal_basis,
     scaled_basis,
@@ -54,7 +55,7 @@ def choose_route(
         whole = features.whole()
         if takes_sparse and sparse.issparse(whole) and width > SPARSE_INDICATORS:
             return Route(scaled_basis(whole, live, free_constant=True), takes_sparse)
-        return Route(scaled_basis(dense(whole), live, free_constant=True), chain)
+        return Route(constrained_basis(dense(whole), live), chain)
     if isinstance(held, np.ndarray) and width:
         sample = held[:: max(len(held) // 100, 1)]
         if np.count_nonzero(sample) <= max(SPARSE_DENSITY * sample.size, len(sample)):

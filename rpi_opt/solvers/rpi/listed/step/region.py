@@ -71,14 +71,15 @@ class Region:
         basis = self.rows.basis
         unit = (largest(cost) if hessian is None else largest(hessian)) or 1.0
         cost, hessian = cost / unit, None if hessian is None else hessian / unit
+        given = self.constraints
+        limits = given and (lambda x: given(x[: basis.size]))
         if basis.is_sparse:
             matrix, upper = self.rows.whole
             cost = np.pad(cost, (0, matrix.shape[1] - len(cost)))
-            x, _ = self.solver.solve(Program(cost, matrix, upper, constraints=self._limits))
+            x, _ = self.solver.solve(Program(cost, matrix, upper, constraints=limits))
         else:
             if self._last is None:
-                box = self.radius if basis.kind == "orthonormal" else np.inf
-                empty = Program(cost, None, np.zeros(0), box, hessian, self._limits)
+                empty = Program(cost, None, np.zeros(0), self.radius, hessian, limits)
                 empty = replace(empty, deadline=self.solver.deadline)
                 self._last = self._scan.with_first_rows(empty)
             program = replace(self._last, cost=cost, hessian=hessian)
@@ -114,17 +115,3 @@ class Region:
     @cached_property
     def _scan(self) -> Scan:
         return Scan(self.rows, self.hints)
-
-    @cached_property
-    def _limits(self) -> Constraints | None:
-        """The user's constraints, on a program's unknowns."""
-        given, basis = self.constraints, self.rows.basis
-        if given is None:
-            return None
-        if basis.is_sparse:
-            return lambda x: given(x[: basis.size])
-        # The user's columns may be dependent, so no box on x is safe. Row generation gets one on
-        # orthonormal coordinates instead.
-        axes = np.linalg.qr(basis.source.whole(), mode="r") / np.sqrt(self.n_pairs)
-        sides = np.vstack([axes, -axes])
-        return lambda x: [*given(x[: basis.size]), sides @ x[: basis.size] <= self.radius]
