@@ -53,7 +53,7 @@ def coordinate_frame(labels: pd.Index, noun: str = "state", names: Any = None) -
     """
     items = labels.to_numpy()
     width = _width(labels)
-    if not width or (names and len(names) == 1 != width):
+    if not width:
         return pd.DataFrame({names[0] if names else noun: _column(items)}).set_axis(labels)
     blank = (np.nan,) * width
     rows = [item if isinstance(item, tuple) else blank for item in items]

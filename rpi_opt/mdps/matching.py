@@ -15,6 +15,8 @@ from rpi_opt.errors import ModelError
 from rpi_opt.mdps.limits import check_size
 
 LABELLED = pd.Series | pd.DataFrame | xr.DataArray | Mapping
+# Our answers may run over these beside the states, and they must never be taken for actions.
+SEQUENCES = {"time", "iteration"}
 # The labels of each dimension, in the order of the axes. None stands for 0, 1, 2, ...
 Orders = Mapping[str, pd.Index | None]
 
@@ -49,7 +51,14 @@ def align(
     """
     if not isinstance(data, LABELLED):
         return data
-    values, axes = _axes(data, orders, list(coordinates))
+    coordinates, titles = list(coordinates), _titles(data)
+    extra = (titles & SEQUENCES) - {*coordinates}
+    if extra and "action" in orders and titles & {"state", *coordinates}:
+        raise ModelError(
+            f"{name} changes with {min(extra)}. Take one, as with .sel({min(extra)}=0). To follow "
+            "a policy over a horizon, pass the answer itself to simulate."
+        )
+    values, axes = _axes(data, orders, coordinates)
     places: dict[str, Ints] = {}
     sizes = {}
     for axis, indexes in enumerate(axes):
@@ -86,6 +95,13 @@ def own_labels(data: Any, dims: Iterable[str]) -> dict[str, pd.Index]:
     return {dim: as_index(index.unique()) for dim, index in indexes.items()}
 
 
+def _titles(data: Any) -> set[Any]:
+    """The names of all its axes and levels."""
+    if isinstance(data, pd.Series | pd.DataFrame):
+        return {title for axis in data.axes for title in axis.names}
+    return set(getattr(data, "dims", ()))
+
+
 def _axes(data: Any, orders: Orders, coordinates: list[str]) -> tuple[Any, list[dict[str, Any]]]:
     """The values, and for each leading axis its labels in each dimension that it runs over."""
     names: list[Any]
@@ -118,12 +134,12 @@ def _levels(index: pd.MultiIndex, orders: Orders, coordinates: list[str]) -> dic
     """The dimensions of an index of pairs or outcomes. An index of tuple states has none."""
     if "state" not in orders or "action" not in orders:
         return {}
-    levels = {dim: dim for dim in orders if dim != "state" and dim in index.names}
+    levels: dict[str, Any] = {dim: dim for dim in orders if dim != "state" and dim in index.names}
     if "action" not in levels:
         states = orders["state"]
         if states is not None and as_index(_in_order(index, coordinates)).isin(states).any():
             return {}
-        levels["action"] = -1  # type: ignore[assignment]
+        levels["action"] = 0 if index.names[-1] == "state" else -1
     state = _in_order(index.droplevel(list(levels.values())), coordinates)
     return {"state": state} | {dim: index.get_level_values(level) for dim, level in levels.items()}
 

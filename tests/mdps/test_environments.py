@@ -119,8 +119,9 @@ def with_its_own_table():
         (lambda: Repeats(lake()), "does not follow its table"),
         (lambda: Tires(lake()), "does not follow its table"),
         (lambda: PaysMoreAtTheGoal(map_name="8x8"), "reward 10 and terminated=True"),
-        (SlipsLess, "where P makes it about"),
-        (lambda: StartsElsewhere(lake()), "reset gave state 2"),
+        (SlipsLess, "where they make it about"),
+        (lambda: StartsElsewhere(lake()), "Reset gave state 2"),
+        (lambda: StartsElsewhere(gym.make("Taxi-v4")), "of reset came"),
         (lambda: wrappers.FlattenObservation(lake()), "changes observations"),
     ],
 )

@@ -238,6 +238,14 @@ def test_crosstabs_bring_their_labels_and_may_lack_a_column():
         FiniteMDP.from_toolbox(moves, [0, 2, 2], 0.5, actions=["wait"])
 
 
+def test_a_policy_over_time_is_not_taken_for_probabilities():
+    mdp = FiniteMDP([[[1, 0], [0, 1]], [[1, 0], [1, 0]]], [[1, 0], [5, 5]], 0.9)
+    policy = ro.solve(mdp, horizon=2).policy.copy(data=[[1, 1], [0, 0]])
+    for form in policy, policy.T, policy.to_series(), policy.to_pandas():
+        with pytest.raises(ro.InputError, match="changes with time"):
+            mdp.evaluate(form)
+
+
 def test_the_inventorys_demand_is_matched_by_label():
     seen = pd.Series([3, 3, 0, 3, 1, 0]).value_counts(normalize=True)
     expected = ro.mdps.inventory(4, demand=[2 / 6, 1 / 6, 0, 3 / 6])

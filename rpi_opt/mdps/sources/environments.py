@@ -26,7 +26,8 @@ STEPS_PER_PAIR, MIN_STEPS, MAX_STEPS = 20, 1_000, 10_000
 SURPRISE = 1e-12
 # Rewards may come back in single precision.
 REWARD_ERROR = 1e-6
-DEPARTS = "The environment does not follow its table P."
+DEPARTS = "The environment does not follow its table P and its initial_state_distrib."
+RESET = "reset"
 WAY_OUT = "Describe it with FiniteMDP.from_function, or pass the table P itself to model only that."
 
 # (probability, next state, reward, terminated) for each state and action.
@@ -160,20 +161,20 @@ def _try(table: Table, layers: list[Any], initial: Any) -> None:
     for jump in [None] * steps + list(jumps):
         if over:
             state = env.reset()[0]
-            if initial is not None and not initial[state] > 0:
-                raise InputError(
-                    f"reset gave state {state}, which initial_state_distrib rules out. {WAY_OUT}"
-                )
+            counts[RESET][state, 0.0, False] += 1
         if jump:
             inner.s = state = jump[0]
         pair = jump or (state, rng.choice(actions[state]))
         state, reward, ends, truncated, _ = env.step(pair[1])
         counts[pair][state, float(reward), bool(ends)] += 1
         over = ends or truncated
-    _check_counts(table, counts)
+    if initial is None:
+        del counts[RESET]
+    starts = [] if initial is None else [(p, to, 0.0, False) for to, p in enumerate(initial)]
+    _check_counts({**table, RESET: starts}, counts)
 
 
-def _check_counts(table: Table, counts: dict[Any, Counter[Any]]) -> None:
+def _check_counts(table: dict[Any, Any], counts: dict[Any, Counter[Any]]) -> None:
     """Test each pair's outcomes, and then all first outcomes together, all second ones, and so on.
 
     Pooled, a small shift shows. A binomial's tail bounds that of a sum of unequal chances.
@@ -193,16 +194,19 @@ def _check_counts(table: Table, counts: dict[Any, Counter[Any]]) -> None:
             ]
             if not min(errors) <= REWARD_ERROR * abs(reward):
                 raise InputError(
-                    f"{DEPARTS} In state {pair[0]}, action {pair[1]} gave state {state}, reward "
-                    f"{reward:g} and terminated={ends}, which P rules out. {WAY_OUT}"
+                    f"{DEPARTS} {_name(pair).capitalize()} gave state {state}, reward {reward:g} "
+                    f"and terminated={ends}, which they rule out. {WAY_OUT}"
                 )
             seen.update({(group, errors.index(min(errors))): count for group in (pair, None)})
         for group, (rank, chance) in product((pair, None), enumerate(chances.values())):
             expected[group, rank] += chance * tries[pair]
     for (group, rank), count in seen.items():
         if bdtrc(count - 1, tries[group], min(expected[group, rank] / tries[group], 1)) < SURPRISE:
-            where = f"state {group[0]}, action {group[1]}" if group else "each pair"
             raise InputError(
-                f"{DEPARTS} Outcome {rank + 1} of {where} came {count} times in {tries[group]} "
-                f"steps, where P makes it about {expected[group, rank]:.0f}. {WAY_OUT}"
+                f"{DEPARTS} Outcome {rank + 1} of {_name(group)} came {count} times in "
+                f"{tries[group]}, where they make it about {expected[group, rank]:.0f}. {WAY_OUT}"
             )
+
+
+def _name(pair: Any) -> str:
+    return f"state {pair[0]}, action {pair[1]}" if isinstance(pair, tuple) else pair or "each pair"
