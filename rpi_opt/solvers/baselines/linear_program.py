@@ -30,7 +30,7 @@ from rpi_opt.solvers.rpi.listed.domains import Pairs
 from rpi_opt.solvers.rpi.listed.estimates import estimate_at
 from rpi_opt.solvers.rpi.listed.recording import Recorder
 from rpi_opt.solvers.rpi.listed.step.rows import Rows
-from rpi_opt.solvers.rpi.listed.step.scan import smallest
+from rpi_opt.solvers.rpi.listed.step.scan import worst
 from rpi_opt.solvers.rpi.loop import Stop
 
 # Cutting planes are quicker than the whole program past this many states for each feature, or this
@@ -123,13 +123,13 @@ def _solve_by_cuts(
     def broken_rows(x: Floats, least: float = BROKEN) -> tuple[Floats, Floats] | None:
         policy = model.greedy(f := basis.values(x[:-1]))
         room = f - rewards - model.discount * (model.transitions @ f[policy.pairs])
-        worst = np.sort(smallest(room, 4 * size))
-        worst = worst[room[worst] < -least]
-        rows = np.pad(-Rows(model, basis, policy, rewards).take(worst), ((0, 0), (0, 1)))
+        broken = np.flatnonzero(room < -least)
+        broken = broken[worst(room[broken], 4 * size)]
+        rows = np.pad(-Rows(model, basis, policy, rewards).take(broken), ((0, 0), (0, 1)))
         if by_states and f[policy.pairs].mean() > x[-1] + least:
             mean = basis.mix(model.probabilities(policy)) / model.n_states
-            return np.vstack([rows, np.append(mean, -1.0)]), np.append(-rewards[worst], 0.0)
-        return (rows, -rewards[worst]) if len(worst) else None
+            return np.vstack([rows, np.append(mean, -1.0)]), np.append(-rewards[broken], 0.0)
+        return (rows, -rewards[broken]) if len(broken) else None
 
     # Dividing by the count of all pairs or states only rescales: terminal ones are 0.
     by_pairs = np.append(basis.mix(np.full(model.n_pairs, 1 / model.n_pairs)), 0.0)

@@ -35,8 +35,7 @@ class Solver:
         """x, and the rows' multipliers if there are any. Raises `SolverError` if none passes."""
         self.deadline.check()
         asked = TIGHT * (self.tolerance / FEASIBLE)
-        if program.deadline is not self.deadline or program.tolerance != asked:
-            program = replace(program, tolerance=asked, deadline=self.deadline)
+        program = replace(program, tolerance=asked, deadline=self.deadline)
         failures: dict[str, SolverError] = {}
         # With constraints, the later backends are slow and seldom better.
         enough, answers = self.tolerance * (1 if program.constraints else PREFERRED_SHARE), []

@@ -23,6 +23,7 @@ class Deadline:
 
     def __init__(self, time_limit: float | None = None) -> None:
         seconds = math.inf if time_limit is None else check_positive(time_limit, "time_limit")
+        self.time_limit = None if seconds == math.inf else seconds
         self._end = time.perf_counter() + seconds
 
     def check(self) -> float:

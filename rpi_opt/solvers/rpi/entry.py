@@ -1,7 +1,5 @@
 """Reliable Policy Iteration and its variants, as users call them."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import numpy as np
@@ -129,7 +127,7 @@ def rpi(
         problem = Growth(listed, check_positive(gap, "gap"), max_grown, jumps)
     stop = iterate(problem, max_iterations, deadline, callback)
     name = "rpi" if pointwise else "rpi_mean"
-    return problem.result(name, stop, _limits(max_iterations, time_limit))
+    return problem.result(name, stop, max_iterations)
 
 
 def conservative_rpi(
@@ -162,12 +160,7 @@ def conservative_rpi(
     parts = _checked(Pairs(mdp), features, norm, constraints, true_return, deadline)
     problem = ConservativeProblem(*parts, backend, deadline, initial_policy, start)
     stop = iterate(problem, max_iterations, deadline, callback)
-    return problem.result("conservative_rpi", stop, _limits(max_iterations, time_limit))
-
-
-def _limits(max_iterations: int, time_limit: float | None) -> dict[str, Any]:
-    seconds = None if time_limit in (None, np.inf) else float(time_limit or 0)
-    return {"max_iterations": int(max_iterations), "time_limit": seconds}
+    return problem.result("conservative_rpi", stop, max_iterations)
 
 
 def _checked(

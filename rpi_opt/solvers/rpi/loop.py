@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from itertools import count
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -53,7 +52,7 @@ def iterate(
     f, policy = problem.start()
     row = problem.certify(f, policy)
     try:
-        for k in count():
+        for k in range(max_iterations + 1):
             wish = callback is not None and callback({"iteration": k, **row})
             if wish is True or wish is np.True_:
                 return Stop("callback", "the callback asked to stop")

@@ -4,8 +4,6 @@ The class is the span of the features and a constant, all zero on terminal state
 the features as given, and last on the constant. Coordinates x are what solvers see.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from rpi_opt.arrays import Floats
-from rpi_opt.features.matrix import Of
+from rpi_opt.features.matrix import Of, Rows
 from rpi_opt.mdps import FiniteMDP
-from rpi_opt.mdps.matching import show
 from rpi_opt.mdps.pairs import PairModel, Policy, Transitions
 
 
@@ -21,8 +20,7 @@ class Pairs:
     name: Of = "pairs"
 
     def __init__(self, mdp: FiniteMDP) -> None:
-        self.mdp, self.model = mdp, mdp.pairs
-        self.live = self.model.live if self.name == "pairs" else ~self.model.terminal
+        self.mdp, self.model, self.rows = mdp, mdp.pairs, Rows(mdp, self.name)
 
     def under(self, policy: Policy) -> tuple[PairModel, Policy]:
         """The model in which to evaluate `policy`, with a pair for each entry, and the policy."""
@@ -39,9 +37,6 @@ class Pairs:
 
     def read(self, data: Any, name: str) -> Floats:
         return self.mdp.read_q_values(data, name)
-
-    def place(self, entry: int) -> str:
-        return self.mdp.labels.place(entry)
 
 
 class States(Pairs):
@@ -70,6 +65,3 @@ class States(Pairs):
 
     def read(self, data: Any, name: str) -> Floats:
         return self.mdp.read_values(data, name)
-
-    def place(self, entry: int) -> str:
-        return f"state {show(self.mdp.states[entry])}"

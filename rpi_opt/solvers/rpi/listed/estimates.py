@@ -78,14 +78,14 @@ def first_estimate(domain: Pairs, basis: Basis, policy: Policy, start: Any) -> E
         if (miss := np.abs(estimate.values - given)).max() > START_TOLERANCE * largest(given):
             raise InputError(
                 f"start is not in the span of the features and a constant: the nearest member "
-                f"misses it by {miss.max():.3g} at {domain.place(int(miss.argmax()))}."
+                f"misses it by {miss.max():.3g} at {domain.rows.place(int(miss.argmax()))}."
             )
     excess = estimate.values - model.bellman(estimate.values, policy)
     if excess.max() > START_TOLERANCE * largest(estimate.values):
         relation = "≤" if mdp.minimise else "≥"
         raise InputError(
             f"start breaks T f {relation} f for the initial policy, by {excess.max():.3g} at "
-            f"{domain.place(int(excess.argmax()))}. Leave it out for one that holds."
+            f"{domain.rows.place(int(excess.argmax()))}. Leave it out for one that holds."
         )
     return settled(model, basis, estimate, policy)
 

@@ -90,14 +90,14 @@ class Growth:
     def certify(self, estimate: Estimate, policy: Policy) -> dict[str, Any]:
         return self.recorder.add(estimate, policy, sweeps=self.sweeps, grown=len(self.columns))
 
-    def result(self, algorithm: str, stop: Stop, settings: dict[str, Any]) -> Result:
+    def result(self, algorithm: str, stop: Stop, max_iterations: int) -> Result:
         stop = Stop(*REACHED) if self.recorder.bounds.gap <= self.gap else stop
         if self.failures:
             stop.message += f"; jumps took the place of programs that failed ({self.failures})"
         # A feature that was grown just before the run ended has no weight in any row.
         grown = self.columns[: self.recorder.rows[-1]["grown"]]
-        settings = {**settings, "gap": self.gap, "max_grown": self.max_grown}
-        result = self.first.result(algorithm, stop, settings)
+        settings = {"gap": self.gap, "max_grown": self.max_grown}
+        result = self.first.result(algorithm, stop, max_iterations, **settings)
         return replace(result, grown_features=np.column_stack(grown) if grown else None)
 
     def _grow(self, estimate: Estimate, failed: bool) -> Estimate:

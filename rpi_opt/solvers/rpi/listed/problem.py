@@ -60,13 +60,10 @@ class ListedProblem:
             )
         self.domain, given = self.recorder.domain, self.recorder.features.shape[1]
         self.model = self.domain.model
-        self.route = choose_route(
-            self.features, given, self.domain.live, self.norm, self.backend, self.restrictions
+        self.basis, self._backends = choose_route(
+            self.features, given, self.domain.rows.live, self.norm, self.backend, self.restrictions
         )
-        self.basis, self._chains = (
-            self.route.basis,
-            replace(self.model.solver(), check_time=self.deadline.check),
-        )
+        self._chains = replace(self.model.solver(), check_time=self.deadline.check)
         self._norm_weights = self.norm.weights if isinstance(self.norm, L1) else None
         self._best_reward = largest(self.model.by_state.max(self.model.rewards))
         self._idle_steps, self._stalled = 0, False
@@ -90,7 +87,7 @@ class ListedProblem:
         if self._stalled:
             raise Stop("converged", "no further step is possible in this class")
         model, policy = self.domain.under(policy)
-        solver, f = Solver(self.route.backends, self.deadline), estimate
+        solver, f = Solver(self._backends, self.deadline), estimate
         norm, pointwise, cap = self.norm, self.pointwise, np.inf
         while True:
             slack = (model.bellman(f.values, policy) - f.values).clip(0.0, cap)
@@ -126,23 +123,23 @@ class ListedProblem:
     def certify(self, estimate: Estimate, policy: Policy) -> dict[str, Any]:
         return self.recorder.add(estimate, policy)
 
-    def result(self, algorithm: str, stop: Stop, settings: dict[str, Any]) -> Result:
+    def result(self, algorithm: str, stop: Stop, max_iterations: int, **growth: Any) -> Result:
         settings = {
             "norm": str(self.norm),
             "norm_kind": self.norm.kind,
             "strictly_monotone": bool(self.norm.strictly_monotone),
-            "backend": "auto" if is_auto(self.backend) else self.route.backends[0].name,
+            "backend": "auto" if is_auto(self.backend) else self._backends[0].name,
             "added_constant": self.basis.added_constant,
             "constrained": self.restrictions is not None,
             "monotone": "pointwise" if self.pointwise else "mean",
             "gap": None,
             "max_grown": None,
-            **settings,
+            "max_iterations": int(max_iterations),
+            "time_limit": self.deadline.time_limit,
+            **growth,
         }
-        constraints = self.restrictions and self.restrictions.listed
-        return self.recorder.result(
-            algorithm, settings, stop, norm_weights=self._norm_weights, constraints=constraints
-        )
+        more = {"norm_weights": self._norm_weights, "constraints": self.restrictions}
+        return self.recorder.result(algorithm, settings, stop, **more)
 
     def _next_policy(self, estimate: Estimate, policy: Policy) -> Policy:
         return self.model.greedy(self.domain.q_values(estimate.values), policy, estimate.noise)
@@ -155,9 +152,8 @@ class ListedProblem:
             weights = self._norm_weights
             weights = np.ones(model.n_pairs) if weights is None else weights[model.live]
             radius *= 1 + weights.sum() / weights.min() / np.sqrt(model.n_pairs)
-        limits = self.restrictions and self.restrictions.on_step(
-            self.basis, estimate.weights, scale
-        )
+        given = self.restrictions
+        limits = given.on_step(self.basis, estimate.weights, scale) if given else None
         return Region(rows, solver, radius, limits, self.hints)
 
     def _moved(self, estimate: Estimate, increment: Any, rows: Rows, scale: float) -> Estimate:

@@ -23,7 +23,7 @@ class Restrictions:
             )
         self._constraints, self._size, self._sign = constraints, size, sign
         weights = cp.Variable(size)
-        for number, made in enumerate(self.listed(weights)):
+        for number, made in enumerate(self(weights)):
             if not isinstance(made, cp.Constraint):
                 raise InputError(f"Constraint {number} is {made!r}, not a cvxpy constraint.")
             if not made.is_dcp():
@@ -34,7 +34,7 @@ class Restrictions:
                     "check that it holds."
                 )
 
-    def listed(self, weights: Any) -> list[Any]:
+    def __call__(self, weights: Any) -> list[Any]:
         """The constraints on an expression for the weights as the user sees them."""
         made = self._constraints(weights)
         return list(made) if isinstance(made, list | tuple) else [made]
@@ -43,9 +43,9 @@ class Restrictions:
         """The constraints on the coordinates of a step from `weights`, in units of `scale`."""
         start = self._sign * weights[: self._size]
         slope = self._sign * scale * basis.to_weights[: self._size]
-        return lambda x: self.listed(start + slope @ x)
+        return lambda x: self(start + slope @ x)
 
     def breach(self, weights: Floats) -> float:
         """By how much these weights break the constraints, or 0 if they hold."""
-        broken = breach(self.listed, self._sign * weights[: self._size])
+        broken = breach(self, self._sign * weights[: self._size])
         return broken if broken > FEASIBLE else 0.0

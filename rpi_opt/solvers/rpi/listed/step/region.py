@@ -1,7 +1,5 @@
 """The feasible set of one evaluation step, as a norm sees it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 

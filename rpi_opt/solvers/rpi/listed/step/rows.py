@@ -7,8 +7,6 @@
 Row i of block b has the number b·n + i. They are never all formed unless they are few or sparse.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

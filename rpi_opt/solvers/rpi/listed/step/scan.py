@@ -28,14 +28,18 @@ def smallest(values: Floats, count: int) -> Ints:
     return np.arange(len(values)) if count >= len(values) else values.argpartition(count)[:count]
 
 
-def spread(values: Floats, count: int) -> Ints:
-    """The positions of the smallest value in each of about `count` consecutive runs.
+def worst(room: Floats, count: int) -> Ints:
+    """The sorted positions of about `count` rows with little room.
 
-    With smooth features the worst rows crowd together, and most of them say the same.
+    With smooth features the worst rows crowd together, and most of them say the same. So half are
+    the worst of all, and half the worst in each of as many consecutive runs.
     """
-    length = max(len(values) // count, 1)
-    runs = values[: len(values) // length * length].reshape(-1, length)
-    return runs.argmin(axis=1) + length * np.arange(len(runs))
+    if len(room) <= count:
+        return np.arange(len(room))
+    length = 2 * len(room) // count
+    runs = room[: len(room) // length * length].reshape(-1, length)
+    chosen = runs.argmin(axis=1) + length * np.arange(len(runs))
+    return np.union1d(smallest(room, (count + 1) // 2), chosen)
 
 
 class Scan:
@@ -78,41 +82,32 @@ class Scan:
             bellman = self._upper[self._numbers < rows.model.n_pairs]
             hinted = self._numbers.searchsorted(self._hints).clip(max=count - 1)
             # The lowest bound is a target row's, if there are any, and t needs one to hold it up.
-            chosen = (
-                smallest(bellman, 2 * size),
-                spread(bellman, size),
-                hinted,
-                [self._upper.argmin()],
-            )
-            first = np.unique(np.concatenate(chosen))
+            first = np.union1d(worst(bellman, 3 * size), np.append(hinted, self._upper.argmin()))
         matrix, upper = self._give(first)
         return replace(program, rows=matrix, upper=upper)
 
     def broken_rows(self, x: Floats) -> tuple[Floats, Floats] | None:
         """The rows that x breaks most, and their bounds."""
-        if self._pool is not None and (worst := self._worst(self._upper - self._pool @ x)):
-            return worst
+        if self._pool is not None and (found := self._broken(self._upper - self._pool @ x)):
+            return found
         self.values = self.rows.basis.values(x[: self.rows.basis.size])
         excess = self.rows.excess(x, self.values)
         if self._pool is None:
-            return self._worst(-np.concatenate(excess)[self._numbers])
+            return self._broken(-np.concatenate(excess)[self._numbers])
         refilled = self._refill(self._pool, excess)
-        return self._worst(self._upper - self._pool @ x) if refilled else None
+        return self._broken(self._upper - self._pool @ x) if refilled else None
 
     def tight_rows(self) -> Ints:
         """The rows nearest to holding with equality at the last point."""
         return self._numbers[smallest(self._room, 3 * self.rows.size)]
 
-    def _worst(self, room: Floats) -> tuple[Floats, Floats] | None:
+    def _broken(self, room: Floats) -> tuple[Floats, Floats] | None:
         """The worst of the new rows that are broken, given each one's room."""
         self._room = room
         room[self._given] = np.maximum(room[self._given], 0.0)
         if not (broken := (room < -TIGHT).nonzero()[0]).size:
             return None
-        if len(broken) > 2 * (size := self.rows.size):
-            room = room[broken]
-            broken = broken[np.union1d(smallest(room, size), spread(room, size))]
-        return self._give(broken)
+        return self._give(broken[worst(room[broken], 2 * self.rows.size)])
 
     def _give(self, positions: Ints) -> tuple[Floats, Floats]:
         self._given = np.concatenate([self._given, positions])
@@ -122,20 +117,20 @@ class Scan:
 
     def _refill(self, pool: Floats, blocks: list[Floats]) -> bool:
         """Pool the worst and nearly broken rows of the whole program, if it has a broken one."""
-        model, found, worst = self.rows.model, [], 0.0
+        model, found, most = self.rows.model, [], 0.0
         for block, excess in enumerate(blocks):
             first = block * model.n_pairs
             pooled = self._numbers[self._numbers // model.n_pairs == block]
             excess[pooled - first] = -np.inf
             if model.can_end:
                 excess[~model.live] = -np.inf
-            worst = max(worst, excess.max())
+            most = max(most, excess.max())
             # With smooth features the worst rows crowd together, so take each state's as well.
             each = model.by_state.argmax(excess)
             each = each[smallest(-excess[each], self._capacity // 4)]
             pairs = np.union1d(each, smallest(-excess, self._capacity // 4))
             found.append(first + pairs[np.isfinite(excess[pairs])])
-        if worst <= TIGHT:
+        if most <= TIGHT:
             return False
         numbers = np.concatenate(found)
         self._numbers = np.concatenate([self._numbers, numbers])

@@ -57,7 +57,8 @@ def rank_rows(rows: Rows, program: Program) -> tuple[Floats, Floats, Floats]:
         return None if failed else factor
 
     upper = rows.upper.astype(single)
-    x, slack = np.zeros(size, single), upper + 0.3 * upper[:count].mean()
+    x: Floats = np.zeros(size, single)
+    slack = upper + 0.3 * upper[:count].mean()
     duals = 1 / slack
     duals /= single(1 - rows.model.discount) * duals[:count].sum()
     primal_error, score = upper - slack, duals / slack
