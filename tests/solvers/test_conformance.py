@@ -52,8 +52,10 @@ def test_the_bank(norm, backend):
         assert not ro.verify(mdp, result, exact=True).failures, name
 
 
-@pytest.mark.parametrize("first", [0, 50])
+@pytest.mark.parametrize("first", [0, 100])
 def test_a_slice_of_the_random_sweep(first):
-    for backend, _, ending, line in map(stress.trial, range(first, first + 50)):
-        assert ending not in ("false claim", "crash"), line
-        assert (backend, ending) != ("auto", "solver_failure"), line
+    for seed in range(first, first + 50):
+        assert stress.kind_of(seed) == "small run"
+        row = stress.trial(seed)
+        assert not stress.is_fault(row), row
+        assert (row["auto"], row["ending"]) != (True, "solver_failure"), row

@@ -31,15 +31,17 @@ def smallest(values: Floats, count: int) -> Ints:
 def worst(room: Floats, count: int) -> Ints:
     """The sorted positions of about `count` rows with little room.
 
-    With smooth features the worst rows crowd together, and most of them say the same. So half are
-    the worst of all, and half the worst in each of as many consecutive runs.
+    With smooth features the worst rows crowd together, and most of them say the same. So a quarter
+    are the worst in each of as many consecutive runs, and only the rest are the worst of all.
     """
     if len(room) <= count:
         return np.arange(len(room))
-    length = 2 * len(room) // count
+    length = min(4 * len(room) // count, len(room))
     runs = room[: len(room) // length * length].reshape(-1, length)
-    chosen = runs.argmin(axis=1) + length * np.arange(len(runs))
-    return np.union1d(smallest(room, (count + 1) // 2), chosen)
+    chosen = np.zeros(len(room), dtype=bool)
+    chosen[runs.argmin(axis=1) + length * np.arange(len(runs))] = True
+    chosen[smallest(room, count - count // 4)] = True
+    return chosen.nonzero()[0]
 
 
 class Scan:
@@ -80,9 +82,12 @@ class Scan:
             first = np.arange(count)
         else:
             bellman = self._upper[self._numbers < rows.model.n_pairs]
-            hinted = self._numbers.searchsorted(self._hints).clip(max=count - 1)
+            chosen = np.zeros(count, dtype=bool)
+            chosen[worst(bellman, 3 * size)] = True
+            chosen[self._numbers.searchsorted(self._hints).clip(max=count - 1)] = True
             # The lowest bound is a target row's, if there are any, and t needs one to hold it up.
-            first = np.union1d(worst(bellman, 3 * size), np.append(hinted, self._upper.argmin()))
+            chosen[self._upper.argmin()] = True
+            first = chosen.nonzero()[0]
         matrix, upper = self._give(first)
         return replace(program, rows=matrix, upper=upper)
 
