@@ -113,7 +113,7 @@ def with_its_own_table():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: gym.make("Taxi-v4", fickle_passenger=True), "does not follow its table"),
+        (lambda: gym.make("Taxi", fickle_passenger=True), "does not follow its table"),
         (with_its_own_table, "does not follow its table"),
         (lambda: Sticky(lake(is_slippery=False)), "does not follow its table"),
         (lambda: Repeats(lake()), "does not follow its table"),
@@ -121,7 +121,7 @@ def with_its_own_table():
         (lambda: PaysMoreAtTheGoal(map_name="8x8"), "reward 10 and terminated=True"),
         (SlipsLess, "where they make it about"),
         (lambda: StartsElsewhere(lake()), "Reset gave state 2"),
-        (lambda: StartsElsewhere(gym.make("Taxi-v4")), "of reset came"),
+        (lambda: StartsElsewhere(gym.make("Taxi")), "of reset came"),
         (lambda: wrappers.FlattenObservation(lake()), "changes observations"),
     ],
 )
@@ -131,7 +131,7 @@ def test_what_departs_from_its_table_is_refused(make, message):
 
 
 def test_the_plain_taxi_has_its_known_return():
-    mdp = FiniteMDP.from_gymnasium("Taxi-v4", 1)
+    mdp = FiniteMDP.from_gymnasium("Taxi", 1)
     assert float(mdp.initial @ ro.solve(mdp).values) == pytest.approx(7.93)
 
 
