@@ -63,6 +63,8 @@ def jobs(pairs):
     yield "rpi with constraints, a tenth the size", signs
     for backend in "piqp", "highs", "cvxpy:CLARABEL":
         yield f"rpi on {backend}", partial(run, backend=backend)
+    cubic = ro.features.polynomial(mdp, 3, of="states")
+    yield "rpi on state values", partial(ro.rpi, mdp, state_features=cubic)
     yield "rpi with a gap", partial(run, gap=0.01)
     yield "rpi, monotone in the mean", partial(run, monotone="mean")
     for algorithm in ro.conservative_rpi, ro.ampi_q, ro.trpo, ro.lspi:

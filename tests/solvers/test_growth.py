@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import rpi_opt as ro
 from tests.reference import Arrays
 
-GYMNASIUM = ["FrozenLake8x8-v1", "Taxi-v4", "CliffWalking-v1"]
+GYMNASIUM = ["FrozenLake8x8-v1", "Taxi", "CliffWalking-v1"]
 
 
 def exact_calls(work):
