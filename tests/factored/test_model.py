@@ -1,6 +1,7 @@
 """Building factored models, their policies, and what is refused."""
 
 import json
+from collections import namedtuple
 
 import numpy as np
 import pandas as pd
@@ -111,6 +112,10 @@ def test_states_and_starts_are_matched_by_name():
     assert mdp.flatten().initial.values.tolist() == [0, 0, 0, 0, 0.375, 0.125, 0.375, 0.125]
     policy = mdp.ranking(lambda name, works: not works)
     state = {"pump 2": 0, "pump 0": 1, "pump 1": 1}
+    assert policy(pd.Series(state).to_xarray()) == policy(state)
+    assert mdp.flatten().coordinates.columns.tolist() == ["pump 0", "pump 1", "pump 2"]
+    shuffled = namedtuple("State", ["m1", "m0"])(m1=3, m0=0)
+    assert ro.mdps.fleet(2, 1).ranking(lambda name, wear: wear)(shuffled) == ("run", "repair")
     assert policy(state) == policy(pd.Series(state)) == policy((1, 1, 0)) == ("run", "run", "fix")
 
 

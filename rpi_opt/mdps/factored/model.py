@@ -15,7 +15,7 @@ from scipy import sparse
 from rpi_opt.arrays import Floats, Ints, check_count
 from rpi_opt.errors import InputError, ModelError
 from rpi_opt.mdps.draft import check_discount, normalising_divisors
-from rpi_opt.mdps.factored.parts import Part, PartTables, positions, tabulate
+from rpi_opt.mdps.factored.parts import Part, PartTables, named, positions, tabulate
 from rpi_opt.mdps.factored.ranking import Ranking
 from rpi_opt.mdps.factored.tables import Table, Tables
 from rpi_opt.mdps.limits import check_size
@@ -136,7 +136,8 @@ class FactoredMDP:
             return Ranking.by_rule(self.parts, self.budget, rule)
 
         def outline(parts: Sequence[PartTables]) -> list[Any]:
-            return [(p.name, p.states, p.actions, np.isinf(p.rewards).tolist()) for p in parts]
+            barred = [(part.family, np.isinf(part.rewards).tolist()) for part in parts]
+            return [barred, *((part.name, part.states, part.actions) for part in parts)]
 
         if rule.budget != self.budget or outline(rule.parts) != outline(self.parts):
             raise InputError("That ranking is for a model with other parts or another budget.")
@@ -182,6 +183,7 @@ class FactoredMDP:
             discount=self.discount,
             states=list(product(*(part.states for part in parts))),
             actions=[tuple(p.actions[a] for p, a in zip(parts, c, strict=True)) for c in actions],
+            coordinates=list(map(str, self.names)),
             initial=reduce(np.kron, (part.initial for part in parts)),
             **{"costs" if self.minimise else "rewards": self.signed(rewards)},
         )
@@ -216,7 +218,7 @@ def _row_products(first: sparse.csr_array, second: Floats) -> sparse.csr_array:
 
 def _starting(parts: Sequence[PartTables], initial: Any) -> list[PartTables]:
     """The parts, with the initial distributions that the user gave."""
-    if initial is not None and not hasattr(initial, "keys"):
+    if initial is not None and not hasattr(initial := named(parts, initial), "keys"):
         found = positions(parts, initial)
         initial = {part.name: part.states[s] for part, s in zip(parts, found, strict=True)}
     by_name = {part.name: part for part in parts}

@@ -79,9 +79,16 @@ class PartTables:
         return np.where(self.rewards > -np.inf, self.rewards, 0.0)
 
 
+def named(parts: Sequence[PartTables], given: Any) -> Any:
+    """A labelled array, or a named tuple of the parts, as a mapping. Anything else as it is."""
+    if set(getattr(given, "_fields", ())) == {part.name for part in parts}:
+        return given._asdict()
+    return given.to_series() if getattr(given, "indexes", None) else given
+
+
 def positions(parts: Sequence[PartTables], labels: Any, kind: str = "state") -> Ints:
     """(n,) where each part's state or action is, given in the parts' order or by their names."""
-    if hasattr(labels, "keys"):
+    if hasattr(labels := named(parts, labels), "keys"):
         if set(labels.keys()) != {part.name for part in parts}:
             odd = set(labels.keys()) ^ {part.name for part in parts}
             raise ModelError(f"Give one {kind} for each part and no more: see {show(odd.pop())}.")
@@ -142,7 +149,7 @@ def _tabulate(
             try:
                 outcomes = part.step(state, action, *around)
                 transitions[pair], rewards[pair] = _outcome_row(outcomes, numbers, minimise)
-            except (TypeError, ValueError, LookupError) as cause:
+            except Exception as cause:  # the user's own code too, with its traceback
                 raise ModelError(f"{where}, action {show(action)}: {cause}") from cause
         if rewards[cell].max() == -np.inf:
             raise ModelError(f"there is no feasible action {where}.")
