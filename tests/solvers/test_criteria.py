@@ -190,7 +190,7 @@ def test_totals_with_dead_ends_and_free_cycles_are_the_best_of_all_policies(seed
     assert_allclose(mdp.evaluate(solution.policy), solution.values, atol=1e-9)
 
 
-@pytest.mark.parametrize(("size", "frozen", "seed"), [(32, 0.9, 1), (20, 0.9, 2), (16, 0.8, 0)])
+@pytest.mark.parametrize(("size", "frozen", "seed"), [(32, 0.9, 1), (20, 0.9, 2), (32, 0.92, 16)])
 def test_frozen_lakes_agree_with_value_iteration(size, frozen, seed):
     env = gymnasium.make("FrozenLake-v1", desc=generate_random_map(size, frozen, seed))
     mdp = ro.FiniteMDP.from_gymnasium(env, 1)
@@ -201,3 +201,11 @@ def test_frozen_lakes_agree_with_value_iteration(size, frozen, seed):
     assert solution.error_bound <= 1e-6
     assert_allclose(solution.values, values, atol=1e-6)
     assert_allclose(mdp.evaluate(solution.policy), values, atol=1e-6)
+
+
+@pytest.mark.parametrize("length", [50, 100, 230])
+def test_two_regions_of_equal_gain_that_hardly_ever_meet(length):
+    mdp = ro.mdps.chain_walk(length)
+    solution = ro.solve(mdp.with_discount(1), criterion="average")
+    assert solution.error_bound < 1e-9
+    assert_allclose(solution.gain, 1e-9 * ro.solve(mdp.with_discount(1 - 1e-9)).values, atol=1e-6)

@@ -15,6 +15,8 @@ Rows = tuple[Ints, Ints, Floats]
 
 # The share of the moves that may lead backwards in an order that is worth sweeping in.
 NEARLY_ACYCLIC = 0.1
+# How many times more sweeps a short run of states may have.
+MORE = 8
 
 compiled = numba.njit(cache=True, error_model="numpy")
 
@@ -135,7 +137,8 @@ def sweep_components(
     unsettled, one = 0, np.uint32(1)
     for component in range(len(cuts) - 1):
         low, high, moved = cuts[component], cuts[component + 1], 0
-        for sweep in range(count):
+        # A short run can have more sweeps, unless it depends on values that are still moving.
+        for sweep in range(count * (1 if unsettled else min(len(order) // (high - low), MORE))):
             moved = 0
             for step in range(high - low):
                 state = order[np.uint32(low + step if sweep % 2 else high - 1 - step)]

@@ -6,6 +6,7 @@ set that it could stay in. Where these differ, a state's gain is a total: that o
 pays once, on settling in a set. The bounds hold for rows that are scaled to sum to exactly 1.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -22,43 +23,51 @@ from rpi_opt.solvers.exact.advantages import advantages, outwards
 from rpi_opt.solvers.exact.discounted import far_sighted
 from rpi_opt.solvers.exact.episodes import TOO_SLOW, solve_episodes
 from rpi_opt.solvers.exact.merging import merge
-from rpi_opt.solvers.exact.request import Request
+from rpi_opt.solvers.exact.request import USEFUL, Request
 from rpi_opt.solvers.programs.tolerances import ROUNDING
 
 # Two gains count as equal within this share of the rewards. Solving for them loses some digits.
 SAME_GAIN = 1e-11
 # How often to take the bias found so far out of the rewards, and solve for what is left.
 TRIES = 3
+# Two regions of equal gain may take aeons to reach each other, and the equations are then singular
+# in floating point. Discounting by this much parts them, and the bounds judge the result.
+LEAK = 1e-14
 
 
 def solve_average(mdp: FiniteMDP, request: Request) -> Solution:
-    model, policy = mdp.pairs, far_sighted(mdp.pairs, request)
-    shifted, error, bias = model, np.zeros(model.n_pairs), np.zeros(model.n_states)
-    for _ in range(TRIES):
-        try:
-            policy, gain, change = _optimise(shifted, policy, request)
-        except np.linalg.LinAlgError:
-            break
-        residuals, more = advantages(shifted, change)
-        chosen, bias = np.zeros(model.n_pairs, dtype=bool), bias + change
-        chosen[policy.pairs], more = True, more + error
-        target = request.target(model.rewards[chosen])
-        bounds = Bounds(
-            0.0 - _most_gain(model, chosen, more - residuals, -gain, request, target),
-            _most_gain(model, chosen | True, residuals + more, gain, request, target),
-        )
-        if bounds.gap <= target or (
-            shifted is not model and request.accepts(bounds, gain, model.rewards[chosen])
-        ):
-            return request.answer(
-                mdp, gain, bounds, policy.pairs, "policy_iteration", mdp.signed, bias=bias
-            )
-        rewards, error = advantages(model, bias)
-        shifted = replace(model, rewards=rewards)
+    first = far_sighted(mdp.pairs, request)
+    for leak in 0.0, LEAK:
+        with suppress(np.linalg.LinAlgError):
+            if (solution := _solve(mdp, first, leak, request)) is not None:
+                return solution
     raise SolverError(TOO_SLOW)
 
 
-def _optimise(model: PairModel, policy: Policy, request: Request) -> tuple[Policy, Floats, Floats]:
+def _solve(mdp: FiniteMDP, policy: Policy, leak: float, request: Request) -> Solution | None:
+    model = shifted = mdp.pairs
+    error, bias = np.zeros(model.n_pairs), np.zeros(model.n_states)
+    for tries_left in reversed(range(TRIES)):
+        policy, gain, change = _optimise(shifted, policy, leak, request)
+        residuals, more = advantages(shifted, change)
+        bias, error, pay = bias + change, error + more, model.rewards[policy.pairs]
+        chosen, target = model.probabilities(policy) > 0, request.target(pay)
+        if largest(residuals[chosen] - gain) <= max(target, USEFUL * largest(pay)):
+            lower = 0.0 - _most_gain(model, chosen, error - residuals, -gain, request, target)
+            upper = _most_gain(model, chosen | True, residuals + error, gain, request, target)
+            bounds = Bounds(lower, upper)
+            if bounds.gap <= target or (not tries_left and request.accepts(bounds, gain, pay)):
+                return request.answer(
+                    mdp, gain, bounds, policy.pairs, "policy_iteration", bias=bias
+                )
+        rewards, error = advantages(model, bias)
+        shifted = replace(model, rewards=rewards)
+    return None
+
+
+def _optimise(
+    model: PairModel, policy: Policy, leak: float, request: Request
+) -> tuple[Policy, Floats, Floats]:
     """The policy, its gain and its bias. Each step improves the gain, or failing that the bias."""
     seen: set[int] = set()
     while True:
@@ -68,6 +77,7 @@ def _optimise(model: PairModel, policy: Policy, request: Request) -> tuple[Polic
         run = LongRun(
             model.chain(policy), ending_chances(model)[policy.pairs], request.deadline.check
         )
+        run.solver.discount -= leak
         gain = run.gain(rewards)
         bias = run.bias(rewards - gain)
         if not np.isfinite(bias).all():

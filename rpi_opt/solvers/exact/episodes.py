@@ -18,7 +18,7 @@ from rpi_opt.arrays import EPS, Floats, Ints, Mask, largest
 from rpi_opt.errors import SolverError
 from rpi_opt.mdps.chains.long_run import LongRun, can_reach
 from rpi_opt.mdps.chains.solver import ChainSolver
-from rpi_opt.mdps.graph import ending_chances, leaves, moves, route
+from rpi_opt.mdps.graph import end_components, ending_chances, leaves, moves, route
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.solvers.certificates import Bounds
 from rpi_opt.solvers.exact.advantages import advantages, outwards
@@ -60,16 +60,19 @@ def solve_episodes(
     values, policy = search.optimise(model.rewards, start)
     if not largest(values) < LONGEST * (largest(model.rewards) or 1.0):
         values, policy = search.optimise(model.rewards, start, far_sighted(model, request))
+    if not np.isfinite(values).all():
+        raise SolverError(TOO_SLOW)
     bounds, bonus, target = Bounds(values - np.inf, values + np.inf), 0.0, request.target(values)
     for flatness in FLATNESS:
         gains, error = advantages(model, values)
-        residual = largest(model.by_state.max(gains + error)) + largest(gains[policy.pairs])
-        bonus = (bonus or 3 * (residual + error[policy.pairs].max())) + LEAST_BONUS
-        guess = _in_proportion(model, values, bonus)
+        residual = max((gains + error).max(), (error - gains)[policy.pairs].max()) + LEAST_BONUS
+        bonus, guess = bonus or 4 * residual, _in_proportion(model, values, 1.1 * residual)
         above, _, holds = search.bound(gains + error, bonus, policy, guess, target)
-        upper = outwards(values + above, 1) if holds else values + np.inf
-        if flatness and not holds:
-            upper = _merged_upper(model, request, values, gains, flatness * largest(values), bonus)
+        above = above if holds else values + np.inf
+        upper = outwards(values + above, 1)
+        if flatness and largest(above) > target:
+            flat = flatness * largest(values)
+            upper = np.minimum(upper, _merged_upper(model, request, values, gains, flat, bonus))
         # The mirror image of the upper bound is a lower one, if the bonus dwarfs the residual.
         below, quicker, holds = search.bound(gains - error, -bonus, policy, -above, target)
         if holds:
@@ -78,8 +81,9 @@ def solve_episodes(
         request.narrowest = bounds.gap
         if bounds.gap <= max(target, 64 * EPS * largest(values)):
             break
-        if largest(below) < np.inf:  # around better values, the least bonus that can hold will do
-            bonus = min(bonus, search.rounding(below) + search.rounding(EPS * values))
+        if largest(below) < np.inf:  # around better values, a smaller bonus will do
+            least = search.rounding(np.abs(below) + EPS * np.abs(values) + target)
+            bonus = min(bonus, max(least, bonus * target / bounds.gap / 4))
             values = values + below
     if not request.accepts(bounds, values, model.rewards[policy.pairs]):
         raise SolverError(TOO_SLOW)
@@ -90,7 +94,7 @@ def _in_proportion(model: PairModel, values: Floats, bonus: float) -> Floats:
     """What a bonus adds at most, if every step pays or every step costs. Otherwise infinite."""
     rewards = model.rewards[model.live]
     least = max(rewards.min(initial=np.inf), -rewards.max(initial=-np.inf))
-    return 2 * bonus * (1 + np.abs(values) / least) if least > 0 else values + np.inf
+    return bonus * (1 + np.abs(values) / least) if least > 0 else values + np.inf
 
 
 def _merged_upper(
@@ -102,8 +106,9 @@ def _merged_upper(
     state = model.state[pairs[pair]]
     close = np.abs(values[state] - values[successor]) <= flat
     links = sparse.coo_array((close[close], (state[close], successor[close])), (len(values),) * 2)
-    count, group = csgraph.connected_components(links, directed=False)
-    levels = np.full(count, -np.inf)
+    merged, place = merge(model, csgraph.connected_components(links)[1], model.rewards < np.inf)
+    group = end_components(merged, merged.rewards == 0)[1][place]  # the cycles that merging made
+    levels = np.full(group.max() + 1, -np.inf)
     np.maximum.at(levels, group, values)
     gains, error = advantages(model, levels[group])
     # A pair that stays in its group and gains nothing meets T u ≤ u exactly.
@@ -111,7 +116,7 @@ def _merged_upper(
     merged, place = merge(model, group, kept)
     search = _Search(merged, request)
     bonus += search.rounding(model.n_states * (levels[group] - values))
-    first, guess = merged.greedy(gains[merged.action]), np.full(count, np.inf)
+    first, guess = merged.greedy(gains[merged.action]), levels + np.inf
     try:
         above, _, holds = search.bound((gains + error)[merged.action], bonus, first, guess, 0.0)
     except Circling:  # a cycle that only the merging made
@@ -136,9 +141,9 @@ class _Search:
     ) -> tuple[Floats, Policy, bool]:
         """Values and a policy for `gains` plus `bonus`, and whether they bound those without.
 
-        The guess will do if it is a bound, and well within `target`.
+        The guess will do if it is a bound, and within half of `target`.
         """
-        if largest(guess) <= target / 4 and self._holds(gains, guess, bonus, policy):
+        if largest(guess) < target / 2 and self._holds(gains, guess, bonus, policy):
             return guess, policy, True
         values, policy = self.optimise(gains + bonus, np.zeros(len(guess)), policy, abs(bonus) / 4)
         return values, policy, self._holds(gains, values, bonus, policy)

@@ -1,6 +1,5 @@
 """What `solve` was asked for, what it has spent, and the answer that every criterion ends with."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,18 +59,19 @@ class Request:
         bounds: Bounds,
         pairs: Ints,
         method: str,
-        to_user: Callable[[Floats], Floats] | None = None,
         **others: Floats,
     ) -> Solution:
         """The solution, in the user's labels and units. `others` are more values of the states."""
-        to_user, sides = to_user or mdp.user_values, [bounds.lower, bounds.upper]
+        # What it is worth to end in a terminal state counts in a bias, but not in a gain.
+        to_user = mdp.signed if "bias" in others else mdp.user_values
+        sides = bounds.lower, bounds.upper
         lower, upper = sides[::-1] if mdp.minimise else sides
         certificate = Certificate(
             labelled(mdp, to_user(lower), "lower"),
             labelled(mdp, to_user(upper), "upper"),
             labelled(mdp, mdp.labels.chosen(pairs), "policy"),
         )
-        named = labelled(mdp, to_user(values.clip(*sides)), "values")
+        named = labelled(mdp, to_user(values.clip(bounds.lower, bounds.upper)), "values")
         more = {name: labelled(mdp, mdp.user_values(one), name) for name, one in others.items()}
         return Solution(
             mdp,

@@ -92,17 +92,14 @@ class Sweeper:
 
     def settle(self, rewards: Floats, values: Floats, enough: float) -> tuple[Floats, Policy]:
         """Compiled sweeps for as long as more states come to rest. `settles` says if all did."""
-        model, values, batch = self.model, values.copy(), BATCH
-        moving = [np.inf, np.inf]
+        model, values, moving = self.model, values.copy(), [np.inf, np.inf]
         # Factorising a grid costs about as many sweeps as it is wide.
         for done in range(1 + 4 * int(len(values) ** 0.5) // BATCH):
-            moving.append(self._sweep(rewards, values, batch, enough))
+            moving.append(self._sweep(rewards, values, BATCH, enough))
             if not 0 < moving[-1] < moving[-3]:
                 break
-            if self._is_nearly_acyclic:  # and the fewer states lie on cycles, the cheaper a sweep
-                sizes = np.diff(self._runs[1])
-                batch = BATCH * min(len(values) // max(sizes[sizes > 1].sum(), 1), BATCH)
-            elif done == 3:  # a corridor comes to rest very slowly, and factorises at once
+            # A corridor comes to rest very slowly, and factorises at once.
+            if not self._is_nearly_acyclic and done == 3:
                 chain = model.chain(Policy(self._choices))
                 if direct.plan(chain, model.discount).cost <= BATCH * chain.size:
                     break
