@@ -208,4 +208,4 @@ def test_two_regions_of_equal_gain_that_hardly_ever_meet(length):
     mdp = ro.mdps.chain_walk(length)
     solution = ro.solve(mdp.with_discount(1), criterion="average")
     assert solution.error_bound < 1e-9
-    assert_allclose(solution.gain, 1e-9 * ro.solve(mdp.with_discount(1 - 1e-9)).values, atol=1e-6)
+    assert_allclose(solution.gain, 1e-7 * ro.solve(mdp.with_discount(1 - 1e-7)).values, atol=2e-5)

@@ -26,7 +26,7 @@ def corridor(length, may_stop=False):
 
 
 def ladder(length=400):
-    """Nearly acyclic, in a shuffled order: climb one or three rungs, and perhaps fall off the top."""
+    """Nearly acyclic, in a shuffled order: climb one or three rungs, and perhaps fall back."""
     rng = np.random.default_rng(0)
     name = rng.permutation(length)
     successor = name[(name.argsort()[:, None, None] + [[1, 1], [1, 3]]).clip(max=length - 1)]

@@ -1,7 +1,8 @@
 """The loops that NumPy cannot write, in which each state uses the newest values of the others.
 
 Importing numba takes longer than solving a small model, so this module is imported only where it
-is used. Indices are unsigned, which spares numba a test for negative ones at every access.
+is used. Indices are unsigned, which spares numba a test for negative ones at every access. No
+kernel returns an array, since numba would turn a Ctrl-C that came meanwhile into a SystemError.
 """
 
 from typing import Any
@@ -30,20 +31,17 @@ def rows_of(matrix: Matrix) -> Rows:
 
 
 @compiled
-def split(chain: Rows, discount: float, lumping: float) -> tuple[Rows, Rows, Floats, Floats]:
-    """Write (I − γP) / d as k + (I − L) + (I − U), and return L, U, the pivots d, and k.
+def split(chain: Rows, discount: float, lumping: float, parts: Any) -> None:
+    """Write (I − γP) / d as k + (I − L) + (I − U), and put L, U, d and k in `parts`.
 
     Then (I − L)(I − U) is an incomplete factorisation. The share `lumping` of what it leaves out is
     put on the pivots, so that it is nearly exact for errors that vary slowly. With none, it is a
     Gauss-Seidel sweep in each direction.
     """
-    start, successor, chance = chain
-    size = len(start) - 1
-    lower = np.empty_like(start), np.empty_like(successor), np.empty_like(chance)
-    upper = np.empty_like(start), np.empty_like(successor), np.empty_like(chance)
-    pivots, rest, onward = np.empty(size), np.empty(size), np.empty(size)
+    (start, successor, chance), (lower, upper, pivots, rest) = chain, parts
+    onward = np.empty(len(pivots))
     below = above = lower[0][0] = upper[0][0] = 0
-    for state in range(size):
+    for state in range(len(pivots)):
         diagonal, left_out, later = 1.0, 0.0, 0.0
         for k in range(start[state], start[state + 1]):
             if successor[k] < state:
@@ -64,11 +62,10 @@ def split(chain: Rows, discount: float, lumping: float) -> tuple[Rows, Rows, Flo
                 upper[1][above], upper[2][above] = successor[k], scale * chance[k]
                 above += 1
         lower[0][state + 1], upper[0][state + 1] = below, above
-    return lower, upper, pivots, rest
 
 
 @compiled
-def substitute(triangle: Rows, values: Floats, backwards: bool) -> Floats:
+def substitute(triangle: Rows, values: Floats, backwards: bool) -> None:
     """Overwrite `values` with (I − triangle)⁻¹ values."""
     start, successor, chance = triangle
     for step in range(len(values)):
@@ -77,15 +74,16 @@ def substitute(triangle: Rows, values: Floats, backwards: bool) -> Floats:
         for k in range(start[state], start[state + np.uint32(1)]):
             total += chance[k] * values[successor[k]]
         values[state] = total
-    return values
 
 
 @compiled
-def upstream_first(start: Ints, successor: Ints) -> tuple[Ints, bool]:
-    """The reverse of the order in which a depth-first search finishes with the states, and whether
-    nearly all moves then lead to later states, so that a sweep carries values a long way."""
+def upstream_first(start: Ints, successor: Ints, order: Ints) -> bool:
+    """Fill `order` from its end, as a depth-first search finishes with the states.
+
+    Returns whether nearly all moves then lead forwards, so that a sweep carries values far.
+    """
     size = len(start) - 1
-    order, path, position = np.empty(size, np.uint32), np.empty(size, np.uint32), start.copy()
+    path, position = np.empty(size, np.uint32), start.copy()
     seen, on_path = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
     left, backward = size, 0
     for root in range(size):
@@ -103,14 +101,14 @@ def upstream_first(start: Ints, successor: Ints) -> tuple[Ints, bool]:
             if not seen[following]:
                 depth += 1
                 path[depth] = following
-    return order, backward <= NEARLY_ACYCLIC * len(successor)
+    return backward <= NEARLY_ACYCLIC * len(successor)
 
 
 @compiled
-def back_up(model: Any, values: Floats, choices: Ints) -> Floats:
-    """r + γPv, and into `choices` each state's first best pair. See below for `model`."""
+def back_up(model: Any, values: Floats, q_values: Floats, choices: Ints) -> None:
+    """Put r + γPv in `q_values`, and in `choices` each state's first best pair."""
     first, (start, successor, chance), rewards, discount = model
-    q_values, one = np.empty(len(rewards)), np.uint32(1)
+    one = np.uint32(1)
     for state in range(len(values)):
         best, choice = -np.inf, first[state]
         for pair in range(first[state], first[state + 1]):
@@ -121,7 +119,6 @@ def back_up(model: Any, values: Floats, choices: Ints) -> Floats:
             if value > best:
                 best, choice = value, pair
         choices[state] = choice
-    return q_values
 
 
 @compiled

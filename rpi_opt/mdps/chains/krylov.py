@@ -1,7 +1,7 @@
 """BiCGSTAB for (I − γP) v = r, and the two ways in which we make the system easier first."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import daxpy
@@ -37,17 +37,22 @@ def by_triangles(chain: Matrix, discount: float, lumping: float, order: Ints | N
     there = back = slice(None) if order is None else order
     if order is not None:
         chain, back = chain[order][:, order], np.argsort(order)
-    lower, upper, pivots, rest = split(rows_of(chain), float(discount), lumping)
+    rows, pivots, rest = rows_of(chain), np.empty(chain.shape[0]), np.empty(chain.shape[0])
+    lower, upper = (tuple(map(np.empty_like, rows)) for _ in range(2))
+    split(rows, float(discount), lumping, (lower, upper, pivots, rest))
+
+    def solved(triangle: Any, values: Floats) -> Floats:
+        substitute(triangle, values, triangle is upper)
+        return values
 
     def times(point: Floats) -> Floats:
-        values, others = substitute(upper, point.copy(), True), point.copy()
-        others += rest * values
-        return daxpy(substitute(lower, others, False), values)
+        values = solved(upper, point.copy())
+        return daxpy(solved(lower, daxpy(point, rest * values)), values)
 
     return System(
-        lambda residual: substitute(lower, residual[there] / pivots, False),
+        lambda residual: solved(lower, residual[there] / pivots),
         times,
-        lambda point: substitute(upper, point, True)[back],
+        lambda point: solved(upper, point)[back],
     )
 
 
@@ -55,7 +60,8 @@ def acyclic_order(chain: Matrix) -> Ints | None:
     """An order of the states in which nearly all moves lead forwards, if one is easily found."""
     from rpi_opt.mdps.chains.kernels import rows_of, upstream_first
 
-    order, found = upstream_first(chain.indptr.astype(np.uint32), rows_of(chain)[1])
+    order = np.empty(chain.shape[0], dtype=np.uint32)
+    found = upstream_first(chain.indptr.astype(np.uint32), rows_of(chain)[1], order)
     return order if found else None
 
 

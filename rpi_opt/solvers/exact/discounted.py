@@ -100,7 +100,9 @@ def _iterate(
             at_floor = max(high, -low) <= 16 * EPS * size
             stalled = sweeps is not None or not improver.changed or spread <= ROUNDING * size
             wasted += PATIENCE if at_floor else stalled and width >= narrowest / 2
-        narrowest = request.narrowest = min(narrowest, width)
+        narrowest = min(narrowest, width)
+        if tolerance is None:  # otherwise this model is only a means to the user's
+            request.narrowest = narrowest
         if width <= target or wasted >= PATIENCE:
             bounds = bracket(model, values, own, best)
             if bounds.gap <= target or wasted >= PATIENCE:

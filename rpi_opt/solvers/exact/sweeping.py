@@ -46,8 +46,8 @@ class Sweeper:
     @cached_property
     def _is_nearly_acyclic(self) -> bool:
         """Asking also puts the states of such a model in a better order."""
-        order, found = self._kernels.upstream_first(self._rows[0][self._first], self._rows[1])
-        if found:
+        order, (start, successor, _) = np.empty_like(self._runs[0]), self._rows
+        if found := self._kernels.upstream_first(start[self._first], successor, order):
             if self._components is None:
                 self._components = graph.components(self.model)
             self._arrange(order)
@@ -59,7 +59,9 @@ class Sweeper:
             q_values = self.model.backup(values)
             return q_values, self.model.by_state.argmax(q_values)
         arrays = self._first, self._rows, self.model.rewards, float(self.model.discount)
-        return self._kernels.back_up(arrays, values, self._choices), self._choices
+        q_values = np.empty(self.model.n_pairs)
+        self._kernels.back_up(arrays, values, q_values, self._choices)
+        return q_values, self._choices
 
     def _sweep(self, rewards: Floats, values: Floats, count: int, enough: float) -> int:
         self.deadline.check()
