@@ -55,7 +55,7 @@ def choose_route(
             return basis, []
         many = width > max(SPARSE_INDICATORS, len(live) / PAIRS_PER_INDICATOR)
         indicators = many and indicator_columns(held)[:given].all()
-        thin = held.nnz <= SPARSE_DENSITY * len(live) * width
+        thin = basis.source.whole().nnz <= SPARSE_DENSITY * len(live) * width
         if takes_sparse and (indicators or width > (SPARSE_IF_THIN if thin else SPARSE_ANYWAY)):
             return basis, takes_sparse
     return orthonormal_basis(features, live), chain
