@@ -32,10 +32,11 @@ class Deadline:
             raise OutOfTime
         return left
 
-    def wait_for(self, work: Callable[[], Any]) -> Any:
+    def wait_for(self, work: Callable[[], Any], at_exit: float | None = 2.0) -> Any:
         """`work()`, on a thread that is left to finish alone at the deadline or on Ctrl-C.
 
-        Python attends to neither while its own thread is in compiled code.
+        Python attends to neither while its own thread is in compiled code. When it exits, it
+        gives such a thread `at_exit` seconds more, or if that is None as long as it takes.
         """
         outcome: Future[Any] = Future()
 
@@ -50,9 +51,8 @@ class Deadline:
             while not outcome.done():
                 wait([outcome], min(self.check(), LONGEST_WAIT))
         except (OutOfTime, KeyboardInterrupt):
-            # A solver that is winding down would abort the process if Python shut down under it.
             thread.name = "abandoned"
-            atexit.register(thread.join, 2.0)
+            atexit.register(thread.join, at_exit)
             raise
         return outcome.result()
 

@@ -86,6 +86,7 @@ def _run_in_thread(solver: highspy.Highs, deadline: Deadline) -> None:
         highspy.Highs.resetGlobalScheduler(False)  # or on Windows the thread's end can deadlock
 
     try:
-        deadline.wait_for(run)
+        deadline.wait_for(run, at_exit=None)  # it aborts the process if Python shuts down under it
     finally:
         abandoned.set()
+        solver.setOptionValue("time_limit", 0.0)  # presolve has no callback
