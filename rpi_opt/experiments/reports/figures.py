@@ -258,9 +258,10 @@ class _Chart:
             lines += [Line2D([], [], color="0.3", linestyle=_STYLES[key]) for key in keys]
             # A key takes about this many inches: its line, and then each character.
             fit = max(1, int(self.figure.get_figwidth() / (0.55 + 0.07 * max(map(len, names)))))
+            columns = math.ceil(len(names) / math.ceil(len(names) / fit))
             style: Any = {"loc": "outside upper center", "frameon": False, "fontsize": 9}
             # The names go in afterwards, as matplotlib 3.9 would drop those that start with "_".
-            legend = self.figure.legend(lines, [" "] * len(lines), ncols=fit, **style)
+            legend = self.figure.legend(lines, [" "] * len(lines), ncols=columns, **style)
             for text, name in zip(legend.texts, names, strict=True):
                 text.set_text(_plain(name))
         return self.figure
