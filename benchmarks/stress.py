@@ -30,7 +30,9 @@ import rpi_opt as ro
 from rpi_opt.solvers.rpi.listed.step import rows, scan
 
 DISCOUNTS = [0.0, 0.5, 0.9, 0.9, 0.95, 0.99, 0.999, 0.9999]
-BACKENDS = ["auto"] * 6 + ["daqp", "piqp", "highs", "cvxpy:CLARABEL", "cvxpy:SCS"]
+# Left to its own limit, SCS would take half of the whole run's time.
+SCS = ro.backends.Cvxpy("SCS", max_iters=2000)
+BACKENDS = ["auto"] * 6 + ["daqp", "piqp", "highs", "cvxpy:CLARABEL", SCS]
 # The paths that only large programs take, each with a function that nothing else calls.
 ROUTES = {
     "pooling": (scan.Scan, "_refill"),
@@ -152,7 +154,7 @@ def large_run(rng):
         return sparse.csr_array((np.ones(count), (np.arange(count), np.arange(count) // size)))
 
     options = {"backend": "auto", **common_options(rng, mdp)}
-    if name == "two partitions" and "constraints" not in options:
+    if name == "two partitions" and not {"gap", "constraints"} & set(options):
         options["backend"] = pick(rng, ["auto", "highs"])
     if "gap" not in options:
         options |= {"max_iterations": 8, "monotone": pick(rng, ["pointwise", "mean"])}
