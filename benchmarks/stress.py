@@ -28,6 +28,7 @@ from scipy import sparse
 
 import rpi_opt as ro
 from rpi_opt.solvers.rpi.listed.step import rows, scan
+from rpi_opt.verification.reachability import surely_reaching, sustainable
 
 DISCOUNTS = [0.0, 0.5, 0.9, 0.9, 0.95, 0.99, 0.999, 0.9999]
 # Left to its own limit, SCS would take half of the whole run's time.
@@ -230,9 +231,12 @@ def watched(algorithm, mdp, options):
 
 
 def may_refuse(mdp, traits, error):
-    """Whether there may be no finite total, or at discount 1 a chance is lost in rounding."""
+    """Whether totals may be unbounded or are all dead ends, or a chance is lost in rounding."""
     if isinstance(error, ro.ModelError) and "total" in traits:
-        return mdp.step_rewards.max() > 0 or not mdp.pairs.can_end
+        model, moves = mdp.pairs, mdp.transitions
+        goals = sustainable(moves, model.state, model.rewards == 0) | (moves.sum(axis=1) < 0.5)
+        finite = surely_reaching(moves, model.state, goals) & ~model.terminal
+        return mdp.step_rewards.max() > 0 or not finite.any()
     tiny = mdp.transitions.data.min(initial=1.0) < 1e-12
     return isinstance(error, ro.SolverError) and bool({"total", "average"} & {*traits}) and tiny
 
