@@ -5,8 +5,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from rpi_opt.arrays import Floats, Ints, Mask, Matrix
-from rpi_opt.mdps.chains.long_run import recurrent_classes
-from rpi_opt.mdps.pairs import PairModel, Policy
+from rpi_opt.mdps.pairs import PairModel
 
 # A route counts a rarer move as this rare, so that adding up lengths loses none of them.
 RAREST = 1e-7
@@ -15,12 +14,6 @@ RAREST = 1e-7
 def ending_chances(model: PairModel) -> Floats:
     """(n,) the chance that the episode ends on each pair."""
     return model.transitions.per_pair(model.transitions.ending)
-
-
-def endless_states(model: PairModel, policy: Policy) -> Mask:
-    """(S,) the states that the policy, once there, revisits for ever."""
-    ending = model.average(ending_chances(model), policy)
-    return recurrent_classes(model.chain(policy), ending) >= 0
 
 
 def moves(model: PairModel, pairs: Ints | None = None) -> Matrix:

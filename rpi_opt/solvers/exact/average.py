@@ -36,7 +36,7 @@ LEAK = 1e-14
 
 
 def solve_average(mdp: FiniteMDP, request: Request) -> Solution:
-    first = far_sighted(mdp.pairs, request)
+    first, request.method = far_sighted(mdp.pairs, request), "policy_iteration"
     for leak in 0.0, LEAK:
         with suppress(np.linalg.LinAlgError):
             if (solution := _solve(mdp, first, leak, request)) is not None:
@@ -53,13 +53,12 @@ def _solve(mdp: FiniteMDP, policy: Policy, leak: float, request: Request) -> Sol
         bias, error, pay = bias + change, error + more, model.rewards[policy.pairs]
         chosen, target = model.probabilities(policy) > 0, request.target(pay)
         if largest(residuals[chosen] - gain) <= max(target, USEFUL * largest(pay)):
-            lower = 0.0 - _most_gain(model, chosen, error - residuals, -gain, request, target)
-            upper = _most_gain(model, chosen | True, residuals + error, gain, request, target)
+            half = replace(request, tolerance=target / 2)
+            lower = 0.0 - _most_gain(model, chosen, error - residuals, -gain, half)
+            upper = _most_gain(model, chosen | True, residuals + error, gain, half)
             bounds = Bounds(lower, upper)
             if bounds.gap <= target or (not tries_left and request.accepts(bounds, gain, pay)):
-                return request.answer(
-                    mdp, gain, bounds, policy.pairs, "policy_iteration", bias=bias
-                )
+                return request.answer(mdp, gain, bounds, policy.pairs, bias=bias)
         rewards, error = advantages(model, bias)
         shifted = replace(model, rewards=rewards)
     return None
@@ -73,10 +72,8 @@ def _optimise(
     while True:
         request.count()
         seen.add(hash(policy.pairs.tobytes()))
-        rewards = model.rewards[policy.pairs]
-        run = LongRun(
-            model.chain(policy), ending_chances(model)[policy.pairs], request.deadline.check
-        )
+        rewards, ending = model.rewards[policy.pairs], ending_chances(model)[policy.pairs]
+        run = LongRun(model.chain(policy), ending, request.deadline.check)
         run.solver.discount -= leak
         gain = run.gain(rewards)
         bias = run.bias(rewards - gain)
@@ -93,20 +90,14 @@ def _optimise(
 
 
 def _most_gain(
-    model: PairModel,
-    allowed: Mask,
-    residuals: Floats,
-    gain: Floats,
-    request: Request,
-    target: float,
+    model: PairModel, allowed: Mask, residuals: Floats, gain: Floats, request: Request
 ) -> Floats:
     """(S,) an upper bound on the long-run mean of (n,) `residuals`, under the allowed pairs."""
     most = max(residuals[allowed].max(), 0.0 if model.can_end else -np.inf)
-    if most - gain.min() <= target / 2:
+    if most - gain.min() <= request.target(gain):
         return np.where(model.terminal, 0.0, outwards(most, 1))
     inside, group = end_components(model, allowed)
     offers = model.by_state.max(np.where(inside, outwards(residuals, 1), -np.inf))
     unpaid = replace(model, rewards=np.zeros(model.n_pairs))
     merged, place = merge(unpaid, group, allowed & ~inside, offers)
-    bounds = solve_episodes(merged, replace(request, tolerance=target / 4))[1]
-    return np.where(model.terminal, 0.0, bounds.upper[place])
+    return np.where(model.terminal, 0.0, solve_episodes(merged, request)[1].upper[place])

@@ -58,7 +58,7 @@ def solve_discounted(mdp: FiniteMDP, request: Request) -> Solution:
         raise SolverError(
             f"The discount {mdp.discount!r} is too near 1 to tell policies apart. {UNDISCOUNTED}"
         )
-    return request.answer(mdp, values, bounds, policy.pairs, request.method)
+    return request.answer(mdp, values, bounds, policy.pairs)
 
 
 def far_sighted(model: PairModel, request: Request) -> Policy:

@@ -35,9 +35,10 @@ def solve_horizon(mdp: FiniteMDP, request: Request) -> Solution:
         values[time] = q_values[pairs[time]]
         errors[time] = error = rate * error + backup_error(model, later, values[time]).max()
         later = values[time]
-    request.iterations, errors = horizon, errors * ~model.terminal
+    request.method, request.iterations = "backward_induction", horizon
+    errors = errors * ~model.terminal
     bounds = Bounds(values - errors, values + errors)
-    return request.answer(mdp, values, bounds, pairs, "backward_induction", final=final)
+    return request.answer(mdp, values, bounds, pairs, final=final)
 
 
 def _final_values(mdp: FiniteMDP, request: Request) -> Floats:

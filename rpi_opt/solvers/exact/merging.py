@@ -28,18 +28,12 @@ def merge(
 
     # A row keeps its entries apart where they now lead to one state, as their sum would be rounded.
     old, rows = model.transitions, sparse.csr_array(model.transitions.matrix)
-    rows = sparse.csr_array(
-        (rows.data, group[rows.indices], np.append(rows.indptr, rows.nnz)),
-        (len(rows.indptr), count),
-    )
-    ending, index = (
-        np.append(old.ending, 1.0),
-        np.where(origin < 0, len(old.ending), old.row_of(origin)),
-    )
-    new = (
-        Transitions(rows[index], ending[index])
-        if old.index is None
-        else Transitions(rows, ending, index)
-    )
+    parts = rows.data, group[rows.indices], np.append(rows.indptr, rows.nnz)
+    rows, ending = sparse.csr_array(parts, (len(old.ending) + 1, count)), np.append(old.ending, 1.0)
+    index = np.where(origin < 0, len(old.ending), old.row_of(origin))
+    if old.index is None:
+        new = Transitions(rows[index], ending[index])
+    else:
+        new = Transitions(rows, ending, index)
     blank = np.zeros(count)
     return PairModel(state[order], origin, rewards, new, 1.0, blank.astype(bool), blank), group

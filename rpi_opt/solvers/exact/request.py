@@ -20,6 +20,7 @@ USEFUL = 1e-9
 @dataclass
 class Request:
     method: str
+    """A criterion that has only one method puts its name here."""
     tolerance: float | None
     max_iterations: int
     deadline: Deadline
@@ -46,20 +47,13 @@ class Request:
 
     def unfinished(self, spent: str, limit: str) -> SolverError:
         left = f"an error bound of about {self.narrowest:.3g}"
-        other = "" if self.method == "auto" else ", or use the method 'auto'"
         return SolverError(
             f"solve had {left if self.narrowest < np.inf else 'no answer'} after {spent}. "
-            f"Raise {limit} or tolerance{other}."
+            f"Raise {limit} or tolerance."
         )
 
     def answer(
-        self,
-        mdp: FiniteMDP,
-        values: Floats,
-        bounds: Bounds,
-        pairs: Ints,
-        method: str,
-        **others: Floats,
+        self, mdp: FiniteMDP, values: Floats, bounds: Bounds, pairs: Ints, **others: Floats
     ) -> Solution:
         """The solution, in the user's labels and units. `others` are more values of the states."""
         # What it is worth to end in a terminal state counts in a bias, but not in a gain.
@@ -73,13 +67,5 @@ class Request:
         )
         named = labelled(mdp, to_user(values.clip(bounds.lower, bounds.upper)), "values")
         more = {name: labelled(mdp, mdp.user_values(one), name) for name, one in others.items()}
-        return Solution(
-            mdp,
-            named,
-            certificate.policy,
-            certificate,
-            certificate.gap,
-            method,
-            self.iterations,
-            **more,
-        )
+        record = certificate.policy, certificate, certificate.gap, self.method, self.iterations
+        return Solution(mdp, named, *record, **more)

@@ -20,12 +20,13 @@ from rpi_opt.solvers.exact.request import Request
 
 
 def solve_total(mdp: FiniteMDP, request: Request) -> Solution:
-    model = mdp.pairs
+    model, request.method = mdp.pairs, "policy_iteration"
     strong = components(model)
     leaving = leaves(model, strong)
     circling, group = end_components(model, (model.rewards == 0) & ~leaving)
     resting = np.zeros(model.n_states, dtype=bool)
     resting[model.state[circling]] = True
+    # If each component has a way on, so has every state, and the costly search is not needed.
     ways_out = np.bincount(strong[model.state[leaving | circling | (ending_chances(model) > 0)]])
     all_safe = np.count_nonzero(ways_out) > strong.max()
     safe = np.ones(model.n_pairs, dtype=bool) if all_safe else safe_pairs(model, resting)
@@ -58,7 +59,7 @@ def solve_total(mdp: FiniteMDP, request: Request) -> Solution:
     if merged is not model:
         pairs = _lead_to_exits(model, circling, merged.action[pairs])
     bounds = Bounds(spread(bounds.lower), spread(bounds.upper))
-    return request.answer(mdp, spread(values), bounds, pairs, "policy_iteration")
+    return request.answer(mdp, spread(values), bounds, pairs)
 
 
 def _lead_to_exits(model: PairModel, circling: Mask, exits: Ints) -> Ints:
