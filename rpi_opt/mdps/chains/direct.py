@@ -17,6 +17,7 @@ SMALL = 150
 MAX_DIAGONALS = 64
 # LAPACK does about this many multiplications in the time that a sweep takes for one.
 DENSE_SPEED = 10
+MINIMUM_DEGREE = "MMD_AT_PLUS_A"
 
 
 def solve_if_cheap(chain: Matrix, discount: float, rewards: Floats) -> Floats | None:
@@ -65,14 +66,14 @@ def plan(chain: Matrix, discount: float) -> Plan:
         links = links[order][:, order]
     cost = len(hubs) ** 2 * float(size)
     if not order.size:
-        return Plan(cost, partial(_solve_sparse, chain, discount, hubs, "NATURAL"))
+        return Plan(cost, partial(_solve_ordered, chain, discount, hubs, "NATURAL"))
     inner = csgraph.reverse_cuthill_mckee(links, symmetric_mode=True)
     widths = _widths(links, np.argsort(inner)) + len(hubs)
     helps = 4 * widths.sum() < _widths(links, np.arange(len(inner))).sum()
     order = np.concatenate([order[inner], hubs])
     # Minimum degree does better than our order, but takes quadratic time to find if there are hubs.
     solve = partial(
-        _solve_sparse, chain, discount, order, "NATURAL" if hubs.size else "MMD_AT_PLUS_A"
+        _solve_ordered, chain, discount, order, "NATURAL" if hubs.size else MINIMUM_DEGREE
     )
     return Plan(cost + widths @ widths, solve, order if helps else None)
 
@@ -89,19 +90,21 @@ def _solve_dense(chain: Floats, discount: float, rewards: Floats) -> Floats:
     return np.linalg.solve(system, rewards)
 
 
-def _solve_sparse(
+def _solve_ordered(
     chain: Matrix, discount: float, order: Ints, reordering: str, rewards: Floats
 ) -> Floats:
-    system = (
-        sparse.eye_array(len(order), format="csr") - discount * chain[order][:, order]
-    ).tocsc()
+    values = np.empty(len(order))
+    values[order] = solve_sparse(chain[order][:, order], discount, rewards[order], reordering)
+    return values
+
+
+def solve_sparse(
+    chain: Matrix, discount: float, rewards: Floats, reordering: str = MINIMUM_DEGREE
+) -> Floats:
+    system = (sparse.eye_array(len(rewards), format="csr") - discount * chain).tocsc()
+    # The system is diagonally dominant, so it needs no pivoting that would add fill.
+    options = {"SymmetricMode": True, "DiagPivotThresh": 0.0}
     try:
-        # The system is diagonally dominant, so it needs no pivoting that would add fill.
-        factors = splu(
-            system, reordering, 0.0, relax=1, panel_size=1, options={"SymmetricMode": True}
-        )
+        return splu(system, reordering, relax=1, panel_size=1, options=options).solve(rewards)
     except RuntimeError as cause:
         raise np.linalg.LinAlgError(cause) from None
-    values = np.empty(len(order))
-    values[order] = factors.solve(rewards[order])
-    return values

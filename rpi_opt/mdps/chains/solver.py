@@ -61,6 +61,8 @@ class ChainSolver:
             chain = sparse.csr_array(chain)
         if (values := direct.solve_if_cheap(chain, self.discount, rewards)) is not None:
             return values
+        if self.factorising and sparse.issparse(chain) and len(rewards) ** 3 <= MAX_FACTORISING:
+            return direct.solve_sparse(chain, self.discount, rewards)  # affordable however it fills
         values = rewards if guess is None else guess
         self.effort, solved = 0, False
         if not self.factorising:

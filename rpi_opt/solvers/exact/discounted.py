@@ -13,7 +13,7 @@ from scipy import sparse
 from rpi_opt.arrays import EPS, Floats, Matrix, largest
 from rpi_opt.errors import InputError, SolverError
 from rpi_opt.mdps import FiniteMDP
-from rpi_opt.mdps.chains.direct import SMALL
+from rpi_opt.mdps.chains.direct import solve_if_cheap
 from rpi_opt.mdps.limits import check_size
 from rpi_opt.mdps.pairs import PairModel, Policy
 from rpi_opt.results import Solution
@@ -29,7 +29,7 @@ SWEEPS = 20
 # "auto" evaluates a policy only down to this share of the Bellman residual, since it will change.
 # The share shrinks at each iteration, so that a run that drags on becomes policy iteration.
 LOOSE, TIGHTENING = 0.05, 0.9
-# Its first few policies are so poor that they get only this many sweeps.
+# Its first few policies are so poor that, unless solving is cheap, they get only this many sweeps.
 ROUGH_START, ROUGH_SWEEPS = 3, 5
 # Iterations at the level of rounding that bring nothing, before we give up on this precision.
 PATIENCE = 2
@@ -112,8 +112,10 @@ def _iterate(
             values = values + _sweep(model, improver.chain() if sweeps else None, residual, sweeps)
         elif method != "auto":
             values = values + solver.solve(improver.chain(), residual, None, EPS * size)
-        elif iteration <= ROUGH_START and len(values) > SMALL:
-            values = values + _sweep(model, improver.chain(), residual, ROUGH_SWEEPS)
+        elif iteration <= ROUGH_START:
+            if (step := solve_if_cheap(improver.chain(), model.discount, residual)) is None:
+                step = _sweep(model, improver.chain(), residual, ROUGH_SWEEPS)
+            values = values + step
         else:
             unsettled = min(10 * improver.changed / len(values) + (iteration == ROUGH_START + 1), 1)
             enough = LOOSE * TIGHTENING**iteration * unsettled * spread
