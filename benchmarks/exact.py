@@ -25,7 +25,7 @@ from harness import Row, agree, seconds, timed
 import rpi_opt as ro
 
 # A peer is stopped once it has taken this many times our time, kept within these seconds.
-PATIENCE, PATIENCE_RANGE = 10, (1.0, 8.0)
+PATIENCE, PATIENCE_RANGE = 10, (1.0, 12.0)
 DESIGNED_ON = [
     (structured.tandem, 0.99),
     (structured.tandem, 0.999),

@@ -50,6 +50,8 @@ class ChainSolver:
     effort: int = 0
     """The Krylov steps that the last chain took."""
     factorising: bool = False
+    acyclic: bool = True
+    """Whether to look for an order in which the next chain is nearly acyclic."""
     order: Ints | None = None
     """The order in which to sweep the states, if their own has proved poor."""
 
@@ -97,13 +99,14 @@ class ChainSolver:
     def _iterate(self, chain: Matrix, rewards: Floats, values: Floats, tolerance: float) -> Floats:
         """Rounds of Krylov steps. After one that diverges come sweeps, which cannot."""
         is_large = sparse.issparse(chain) and len(values) >= COMPILED_FROM
-        order, steps = (acyclic_order(chain), 3 * FIRST_STEPS) if is_large else (None, FIRST_STEPS)
+        order = acyclic_order(chain) if is_large and self.acyclic else None
+        self.acyclic, steps = order is not None, FIRST_STEPS * (3 if is_large else 1)
         residual = rewards + self.discount * (chain @ values) - values
         error, wasted, plan, diverged = largest(residual), 0, None, False
         while error > (enough := max(tolerance, FLOOR * largest(values))):
             if plan is None and (wasted or self.factorising):
                 plan = direct.plan(chain, self.discount)
-                self.order = plan.order
+                self.order, self.acyclic = plan.order, True
             worth = np.inf if self.factorising else STEP_COST * chain.size * (wasted + steps)
             if plan is not None and plan.cost <= min(worth, MAX_FACTORISING):
                 self.factorising = True
