@@ -15,7 +15,7 @@ from rpi_opt.arrays import EPS, Floats, Ints, Matrix, freeze
 Rows = tuple[Ints, Ints, Floats]
 
 # The share of the moves that may lead backwards in an order that is worth sweeping in.
-NEARLY_ACYCLIC = 0.1
+NEARLY_ACYCLIC = 0.03
 # How many times more sweeps a short run of states may have.
 MORE = 8
 

@@ -67,5 +67,5 @@ class Request:
         )
         named = labelled(mdp, to_user(values.clip(bounds.lower, bounds.upper)), "values")
         more = {name: labelled(mdp, mdp.user_values(one), name) for name, one in others.items()}
-        record = certificate.policy, certificate, certificate.gap, self.method, self.iterations
-        return Solution(mdp, named, *record, **more)
+        policy, gap = certificate.policy, certificate.gap
+        return Solution(mdp, named, policy, certificate, gap, self.method, self.iterations, **more)
