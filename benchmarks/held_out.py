@@ -1,4 +1,7 @@
-"""Five structured models that played no part in the design of `solve`. Each grows with `scale`."""
+"""Five structured models, written once `solve` was designed. Each grows with `scale`.
+
+Only `race` has had a bearing on it since, through how often small components are swept.
+"""
 
 import numpy as np
 from structured import regular
