@@ -230,15 +230,18 @@ def watched(algorithm, mdp, options):
     return answer, routes
 
 
-def may_refuse(mdp, traits, error):
-    """Whether totals may be unbounded or are all dead ends, or a chance is lost in rounding."""
+def ending_of(error, mdp, traits):
+    """A refusal is fair if totals may be unbounded or are all dead ends, or a chance is tiny."""
     if isinstance(error, ro.ModelError) and "total" in traits:
         model, moves = mdp.pairs, mdp.transitions
         goals = sustainable(moves, model.state, model.rewards == 0) | (moves.sum(axis=1) < 0.5)
         finite = surely_reaching(moves, model.state, goals) & ~model.terminal
-        return mdp.step_rewards.max() > 0 or not finite.any()
-    tiny = mdp.transitions.data.min(initial=1.0) < 1e-12
-    return isinstance(error, ro.SolverError) and bool({"total", "average"} & {*traits}) and tiny
+        return "refused" if mdp.step_rewards.max() > 0 or not finite.any() else "crash"
+    if isinstance(error, ro.SolverError) and {"total", "average"} & {*traits}:
+        return "refused" if mdp.transitions.data.min(initial=1.0) < 1e-12 else "crash"
+    # The approximate LP has no earlier iterate to fall back on, so it raises.
+    failed = isinstance(error, ro.SolverError) and isinstance(mdp, ro.FactoredMDP)
+    return "solver_failure" if failed else "crash"
 
 
 def trial(seed):
@@ -265,7 +268,7 @@ def trial(seed):
         row["ending"] = getattr(answer, "stop_reason", "solved") if report else "false claim"
         row["detail"] = getattr(answer, "message", "") if report else str(report.failures)
     except Exception as error:
-        ending = "refused" if mdp is not None and may_refuse(mdp, row["traits"], error) else "crash"
+        ending = ending_of(error, mdp, row["traits"])
         row |= {"ending": ending, "detail": traceback.format_exc(limit=-2)}
     return row | {"seconds": time.process_time() - started}
 
