@@ -17,7 +17,7 @@ from rpi_opt.deep import HuberLoss, SquaredLoss, Task, settings_for
 from rpi_opt.deep.stacked import train_seeds
 from rpi_opt.deep.stacked.trainer import checkpoints, one_thread
 
-FIRST_SEED = 500  # the defaults were chosen on seeds from 1000 up
+FIRST_SEED = {"rpi-dqn": 500, "rpi-ddpg": 600}  # none of these guided the defaults
 CHECKPOINTS, ROLLOUTS = 50, 5
 LOSSES = {"Expectile": {}, "Squared": {"loss": SquaredLoss()}, "Huber": {"loss": HuberLoss()}}
 
@@ -111,10 +111,11 @@ def cases():
     small = {"net_arch": (32, 32)}
     yield "InvertedPendulum, 32-32", Task("InvertedPendulum-v5"), "rpi-ddpg", 100_000, 10, small
     yield "Pendulum-v1, 32-32", Task("Pendulum-v1"), "rpi-ddpg", 20_000, 10, small
+    yield "Pendulum-v1, 32-32, longer", Task("Pendulum-v1"), "rpi-ddpg", 50_000, 10, small
 
 
-def row(task, algorithm, steps, n_seeds, changes, first_seed=FIRST_SEED):
-    seeds = list(range(first_seed, first_seed + n_seeds))
+def row(task, algorithm, steps, n_seeds, changes):
+    seeds = [FIRST_SEED[algorithm] + offset for offset in range(n_seeds)]
     if isinstance(task, Finite):
         settings = settings_for(algorithm, gamma=task.mdp.discount, **changes)
         returns, estimates = task.curves(settings, seeds, steps)

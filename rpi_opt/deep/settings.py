@@ -90,8 +90,9 @@ class DQNSettings(Settings):
         if not 0 <= self.persistence < 1:
             raise InputError(f"persistence must be in [0, 1), not {self.persistence}.")
         check_number(self.target_update_interval, "target_update_interval", 1)
-        if self.max_grad_norm is not None:
-            check_number(self.max_grad_norm, "max_grad_norm", 0)
+        check_number(self.max_grad_norm or 0, "max_grad_norm", 0)
+        if self.cut_returns not in (True, False, None):
+            raise InputError(f"cut_returns must be True, False or None, not {self.cut_returns!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +135,7 @@ def _default(family: type, net_arch: Sequence[int] | None) -> Settings:
     }
     if family is DDPGSettings:
         return DDPGSettings(
-            loss=ExpectileLoss(0.35),  # lower than DQN's, as the actor seeks out overestimates
+            loss=ExpectileLoss(0.3),  # lower than DQN's, as the actor seeks out overestimates
             output_scale=5,
             n_steps=5,
             actor_learning_rate=_falling(1e-3),

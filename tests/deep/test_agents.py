@@ -303,6 +303,7 @@ def test_fair_baselines_differ_only_in_the_loss(baseline):
         ({"gamma": 99}, "gamma must be a number from 0 to 1"),
         ({"algorithm": "td3", "policy_delay": 0}, "policy_delay"),
         ({"max_grad_norm": -1}, "max_grad_norm"),
+        ({"cut_returns": "no"}, "True, False or None"),
         ({"persistence": 1}, "persistence"),
         ({"algorithm": "ddpg", "net_arch": ()}, "needs a hidden layer"),
     ],
