@@ -63,7 +63,7 @@ def whole_run(name):
 def factored():
     for name, (_, limit) in MODELS.items():
         (taken, floor, ceiling), peak = alone(whole_run, name)
-        work = f"`rpi` on a factored model: {name}"
+        work = f"`rpi`: {name}"
         ours, target = f"{seconds(taken)}, {peak:.1f} GB", f"{limit} s, {GIGABYTES} GB"
         yield Row(
             work, ours, "", "", target, taken <= limit and peak < GIGABYTES and floor < ceiling

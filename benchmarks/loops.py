@@ -82,7 +82,7 @@ def norms():
         ro.Nearest(np.inf),
         ro.LInf(),
     ):
-        spent, result = timed(partial(ro.rpi, mdp, features, norm=norm))
-        limit = 60 if isinstance(norm, ro.LInf) else 10
+        limit, repeats = (60, 1) if isinstance(norm, ro.LInf) else (10, 3)
+        spent, result = timed(partial(ro.rpi, mdp, features, norm=norm), repeats)
         met = spent < limit and result.stop_reason == "converged"
         yield Row(f"Inventory, d = 50, {norm}", seconds(spent), "", "", f"{limit} s", met)

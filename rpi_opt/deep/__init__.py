@@ -5,7 +5,7 @@ from importlib.util import find_spec
 if not all(map(find_spec, ("torch", "stable_baselines3"))):
     raise ModuleNotFoundError(
         "Model-free RPI needs torch and stable-baselines3. "
-        "Install them with: pip install 'rpi-opt[deep]'",
+        "Install them from a clone with: pip install '.[deep]'",
         name=__name__,
     )
 

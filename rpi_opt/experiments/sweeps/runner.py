@@ -215,7 +215,7 @@ def _dask_client(scheduler: str) -> Any:
 
         return Client(scheduler)
     except ImportError as error:
-        raise InputError("A scheduler needs Dask: pip install 'rpi-opt[cluster]'.") from error
+        raise InputError("A scheduler needs Dask. In a clone: pip install '.[cluster]'") from error
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
 

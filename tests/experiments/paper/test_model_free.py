@@ -97,5 +97,5 @@ def test_without_the_extra_the_error_says_how_to_install_it(tmp_path):
     command = [sys.executable, "-c", code, "reproduce", "pendulum", "--out", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 1
-    assert done.stderr.strip().endswith("pip install 'rpi-opt[deep]'")
+    assert done.stderr.strip().endswith("pip install '.[deep]'")
     assert "Traceback" not in done.stderr

@@ -36,9 +36,10 @@ TRIES = 4
 
 def plan(
     mdp: FactoredMDP, scopes: Iterable[Scope], deciding: Sequence[Scope] | None
-) -> tuple[list[int], int]:
-    """An order of elimination, and the numbers that it joins for each cut. Refuses a wide model.
+) -> tuple[list[int], int, int]:
+    """An order of elimination, and for each cut the numbers that it joins and that it starts from.
 
+    It refuses a model that is too wide.
     `deciding` has the states that decide each part's action, or is None if actions are free.
     """
     count = len(mdp.parts)
@@ -56,7 +57,8 @@ def plan(
             f"parts {', '.join(show(mdp.names[i]) for i in widest)}. Drop the weakest links among "
             "them, or give them fewer states or smaller features."
         )
-    return [step[0] for step in steps], sum(entries)
+    given = (mdp.budget + 1) * sum(prod(mdp.sizes[v] for v in scope) for scope in scopes)
+    return [step[0] for step in steps], sum(entries), given
 
 
 class Search:
@@ -67,9 +69,10 @@ class Search:
     ) -> None:
         self.mdp, self.tables, self.ranking, self.deadline = mdp, tables, ranking, deadline
         deciding = None if ranking is None else [table.scope for table in ranking.ranks.tables]
-        self._order, self._entries = plan(mdp, (table.scope for table in tables.tables), deciding)
+        self._order, joined, given = plan(mdp, (table.scope for table in tables.tables), deciding)
         self.cuts = np.array([NEVER]) if ranking is None else _cuts(ranking)
-        self.work = self._entries * len(self.cuts)
+        self._block = max(BLOCK // max(joined, given), 1)
+        self.work = joined * len(self.cuts)
         """How many numbers `exactly` joins."""
 
     def exactly(self) -> tuple[float, Ints]:
@@ -96,7 +99,7 @@ class Search:
 
     def _eliminate(self, all_cuts: Ints, noise: list[Floats] | None) -> tuple[float, Ints]:
         budget = (self.ranking or self.mdp).budget
-        counts, size = np.arange(budget + 1)[:, None], max(BLOCK // self._entries, 1)
+        counts, size = np.arange(budget + 1)[:, None], self._block
         values, found = [], []
         for start in range(0, len(all_cuts), size):
             self.deadline.check()
