@@ -59,3 +59,9 @@ def test_a_slice_of_the_random_sweep(first):
         row = stress.trial(seed)
         assert not stress.is_fault(row), row
         assert (row["auto"], row["ending"]) != (True, "solver_failure"), row
+
+
+def test_a_weight_held_at_zero_beside_weights_of_a_billion():
+    row = stress.trial(1840)
+    assert "constraints" in row["traits"]
+    assert row["ending"] == "converged", row

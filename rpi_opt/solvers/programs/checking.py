@@ -9,7 +9,7 @@ from rpi_opt.arrays import Floats, largest
 from rpi_opt.errors import SolverError
 from rpi_opt.solvers.programs.backends.base import Backend, Constraints, Point, Program
 from rpi_opt.solvers.programs.deadline import NEVER, Deadline
-from rpi_opt.solvers.programs.tolerances import FEASIBLE, OPTIMAL, TIGHT
+from rpi_opt.solvers.programs.tolerances import FEASIBLE, OPTIMAL, ROUNDING, TIGHT
 
 # A repair looks this many times the error away, and that much further each time it fails.
 REPAIR_REACH = 30.0
@@ -63,7 +63,10 @@ def breach(constraints: Constraints, x: Floats) -> float:
 
     worst = 0.0
     for constraint in constraints(cp.Variable(len(x), value=x)):
-        size = max(1.0, *(largest(np.asarray(side.value)) for side in constraint.args))
+        sides = (largest(np.asarray(side.value)) for side in constraint.args)
+        # A side near 0 may be what is left of huge terms, and then carries their rounding.
+        terms = max((abs(term.value).max() for term in constraint.constants()), default=0.0)
+        size = max(1.0, *sides, terms * ROUNDING / FEASIBLE)
         worst = max(worst, largest(np.asarray(constraint.violation())) / size)
     return worst
 
