@@ -39,7 +39,7 @@ def aggregation(mdp: FiniteMDP, groups: Any, *, of: Of = "pairs") -> Matrix:
     >>> ro.features.aggregation(ro.mdps.chain_walk(), lambda state: state // 10).shape
     (100, 10)
     """
-    states = np.arange(mdp.n_states)
+    rows, states = Rows(mdp, of), np.arange(mdp.n_states)
     if callable(groups):
         groups = mdp.labels.call(groups, states >= 0)
     elif not np.iterable(groups):
@@ -49,7 +49,7 @@ def aggregation(mdp: FiniteMDP, groups: Any, *, of: Of = "pairs") -> Matrix:
     if len(group) != mdp.n_states:
         raise InputError(f"groups has {len(group)} entries for {mdp.n_states} states.")
     matrix = sparse.csr_array((np.ones(len(group)), (states, group)))
-    return for_rows(Rows(mdp, of), named(matrix, (f"group {name}" for name in names)))
+    return for_rows(rows, named(matrix, (f"group {name}" for name in names)))
 
 
 def per_action(mdp: FiniteMDP, state_features: Any) -> Matrix:
@@ -113,6 +113,7 @@ def from_function(
     >>> ro.features.from_function(ro.mdps.inventory(2), lambda s, a: [s, a, s * a])[-1]
     array([2., 2., 4.])
     """
+    domain = Rows(mdp, of)
     states, actions, model = mdp.states.to_numpy(), mdp.actions.to_numpy(), mdp.pairs
     if not vectorized:  # as a policy gets them, with their coordinates by name
         states = mdp.labels.call(lambda state: state, np.ones(mdp.n_states, dtype=bool))
@@ -128,7 +129,7 @@ def from_function(
         block = list(map(function, *(column.tolist() for column in labels)))
         return pd.DataFrame(block) if isinstance(block[0], Mapping | pd.Series) else block
 
-    features = from_rows(Rows(mdp, of), evaluate, blocked)
+    features = from_rows(domain, evaluate, blocked)
     return with_names(features, features.names)
 
 

@@ -108,6 +108,11 @@ class Rows:
     of: Of
 
     def __post_init__(self) -> None:
+        if not isinstance(self.mdp, FiniteMDP):
+            raise InputError(
+                f"These features are for a FiniteMDP, not a {type(self.mdp).__name__}. Those of a "
+                "FactoredMDP are a list of tuples of part names."
+            )
         if self.of not in ("pairs", "states"):
             raise InputError(f"of must be 'pairs' or 'states', not {self.of!r}.")
 

@@ -63,6 +63,8 @@ def test_a_bad_step_is_refused_by_part_state_and_action(outcomes, cause):
         (lambda: ro.rpi(pumps(), gap=1), "does not take gap"),
         (lambda: ro.rpi(ro.mdps.fleet(), [tuple(f"m{i}" for i in range(9))]), "limit is 2,000"),
         (lambda: ro.solve(pumps()), "flatten"),
+        (lambda: ro.features.polynomial(pumps(), 2), "tuples of part names"),
+        (lambda: ro.features.aggregation(pumps(100), 2), "tuples of part names"),
         (lambda: ro.certify(pumps(), lambda state: 1), "takes a part's name"),
         (lambda: ro.certify(pumps(), lambda name, state: "fix"), "finite priority"),
         (lambda: ro.certify(pumps(), lambda name, state: (1, "mend")), r"are \['fix'\]"),

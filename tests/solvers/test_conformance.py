@@ -61,7 +61,8 @@ def test_a_slice_of_the_random_sweep(first):
         assert (row["auto"], row["ending"]) != (True, "solver_failure"), row
 
 
-def test_a_weight_held_at_zero_beside_weights_of_a_billion():
-    row = stress.trial(1840)
+@pytest.mark.parametrize("seed", [1840, 455], ids=["weights of a billion", "badly scaled features"])
+def test_constraints_are_checked_to_the_rounding_of_the_weights_and_no_looser(seed):
+    row = stress.trial(seed)
     assert "constraints" in row["traits"]
     assert row["ending"] == "converged", row

@@ -181,7 +181,7 @@ def tighten(result: Result, other: Result) -> Certificate:
     >>> ro.tighten(result, ro.approximate_lp(mdp, features)).gap < result.certificate.gap
     True
     """
-    if other.mdp is not result.mdp:
+    if other.mdp is not result.mdp or not isinstance(result.mdp, FiniteMDP):
         raise InputError("tighten needs two results for the same FiniteMDP object.")
     ours, theirs = result.certificate, other.certificate
     if result.mdp.minimise:

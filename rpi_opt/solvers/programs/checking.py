@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rpi_opt.arrays import Floats, largest
+from rpi_opt.arrays import EPS, Floats, largest
 from rpi_opt.errors import SolverError
 from rpi_opt.solvers.programs.backends.base import Backend, Constraints, Point, Program
 from rpi_opt.solvers.programs.deadline import NEVER, Deadline
-from rpi_opt.solvers.programs.tolerances import FEASIBLE, OPTIMAL, ROUNDING, TIGHT
+from rpi_opt.solvers.programs.tolerances import FEASIBLE, OPTIMAL, TIGHT
 
 # A repair looks this many times the error away, and that much further each time it fails.
 REPAIR_REACH = 30.0
@@ -64,9 +64,9 @@ def breach(constraints: Constraints, x: Floats) -> float:
     worst = 0.0
     for constraint in constraints(cp.Variable(len(x), value=x)):
         sides = (largest(np.asarray(side.value)) for side in constraint.args)
-        # A side near 0 may be what is left of huge terms, and then carries their rounding.
-        terms = max((abs(term.value).max() for term in constraint.constants()), default=0.0)
-        size = max(1.0, *sides, terms * ROUNDING / FEASIBLE)
+        # A side near 0 carries the rounding of the vector of weights that the step starts from.
+        vectors = (abs(term.value).max() for term in constraint.constants() if term.ndim == 1)
+        size = max(1.0, *sides, 8 * EPS * max(vectors, default=0.0) / FEASIBLE)
         worst = max(worst, largest(np.asarray(constraint.violation())) / size)
     return worst
 
