@@ -234,8 +234,10 @@ def ending_of(error, mdp, traits):
     """A refusal is fair if totals may be unbounded or are all dead ends, or a chance is tiny."""
     if isinstance(error, ro.ModelError) and "total" in traits:
         model, moves = mdp.pairs, mdp.transitions
-        goals = sustainable(moves, model.state, model.rewards == 0) | (moves.sum(axis=1) < 0.5)
+        resting = sustainable(moves, model.state, model.rewards == 0)
+        goals = resting | (moves.sum(axis=1) < 0.5)
         finite = surely_reaching(moves, model.state, goals) & ~model.terminal
+        finite[model.state[resting]] = False  # a cycle that pays 0 is an end, like a terminal state
         return "refused" if mdp.step_rewards.max() > 0 or not finite.any() else "crash"
     if isinstance(error, ro.SolverError) and {"total", "average"} & {*traits}:
         return "refused" if mdp.transitions.data.min(initial=1.0) < 1e-12 else "crash"

@@ -1,5 +1,6 @@
 import _thread
 import gc
+import signal
 import subprocess
 import threading
 from dataclasses import replace
@@ -154,7 +155,10 @@ def test_a_run_stops_without_waiting_for_its_program(reason):
             return replace(program, rows=sparse.csr_array(program.rows)).run(work)
 
     limit = 0.2 if reason == "time_limit" else None
+    # A job that was started in the background ignores Ctrl-C.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     result = ro.rpi(MODEL.mdp(), FEATURES, backend=Endless(), time_limit=limit)
+    signal.signal(signal.SIGINT, before)
     released.set()
     assert (result.stop_reason, result.iterations) == (reason, 0)
     assert ro.verify(MODEL.mdp(), result).passed

@@ -83,5 +83,7 @@ class Cvxpy(Backend):
             program.run(lambda: problem.solve(solver=self.solver, **limits | self.options))
         # The rows' multipliers prove nothing alone when there are other constraints.
         duals = constraints[0].dual_value if program.constraints is None else None
-        finished = problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
+        # From SCS, "inaccurate" means that its iterations ran out, perhaps far from the optimum.
+        nearly = problem.status == cp.OPTIMAL_INACCURATE and self.solver != "SCS"
+        finished = nearly or problem.status == cp.OPTIMAL
         return Point(x.value, finished, problem.status, None if duals is None else np.ravel(duals))
