@@ -29,8 +29,9 @@ EXHAUSTED = 16 * EPS
 # With jumps, a class that has not stalled after this many steps is left all the same: the user's
 # own, and a grown one. So the default max_grown classes fit in the default max_iterations.
 OWN_STEPS, GROWN_STEPS = 200, 5
-# Programs only get harder as the class grows, so after this many failures jumps go on alone.
-MAX_FAILURES = 2
+# Programs only get harder as the class grows, and a hard one can take minutes. So jumps go on alone
+# after this many steps that failed, or that needed several backends in a grown class.
+MAX_HARD_STEPS = 2
 # Sweeps shrink any error to rounding in this many times 1 / (1 − γ).
 HORIZONS = 100
 REACHED = "gap_reached", "the certificate is as narrow as was asked"
@@ -44,7 +45,7 @@ class Growth:
         self.model, self.domain, self.recorder = problem.model, problem.domain, problem.recorder
         self.gap, self.max_grown, self.jumps = gap, max_grown, jumps
         self.columns: list[Floats] = []
-        self.sweeps = self.failures = 0
+        self.sweeps = self.failures = self._rescued = 0
         self._length, self._last_gap, self._steps_left = 1, np.inf, OWN_STEPS
 
     def start(self) -> tuple[Estimate, Policy]:
@@ -76,7 +77,9 @@ class Growth:
                 if self._steps_left or not self.jumps:
                     self._steps_left -= 1
                     with suppress(Stop):
-                        return self.problem.evaluate(estimate, policy)
+                        stepped = self.problem.evaluate(estimate, policy)
+                        self._rescued += "+" in stepped.solver and self._last_gap < np.inf
+                        return stepped
             except SolverError:
                 self.failures += 1
             if (estimate := self._grow(estimate, self.failures > failures)).step == "jump":
@@ -138,5 +141,5 @@ class Growth:
         """Grow a feature, and return `weights` with this one for it."""
         self.problem = self.problem.with_feature(column)
         self.columns.append(column)
-        self._steps_left = GROWN_STEPS * (self.failures < MAX_FAILURES)
+        self._steps_left = GROWN_STEPS * (self.failures + self._rescued < MAX_HARD_STEPS)
         return np.insert(weights, -1, weight)
