@@ -328,4 +328,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    import stress  # so that workers get `trial` by name: not all that it uses can be pickled
+
+    stress.main()
