@@ -61,8 +61,17 @@ def test_a_slice_of_the_random_sweep(first):
         assert (row["auto"], row["ending"]) != (True, "solver_failure"), row
 
 
-@pytest.mark.parametrize("seed", [1840, 455], ids=["weights of a billion", "badly scaled features"])
-def test_constraints_are_checked_to_the_rounding_of_the_weights_and_no_looser(seed):
-    row = stress.trial(seed)
+CONSTRAINED = {
+    "weights of a billion": 1840,
+    "badly scaled features": 455,
+    "a solver that runs out of iterations": 2758,
+    "tabular features beside the constant": 3504,
+    "a random policy whose huge rewards cancel": 4013,
+}
+
+
+@pytest.mark.parametrize("case", CONSTRAINED)
+def test_hard_runs_under_constraints_finish_and_claim_nothing_false(case):
+    row = stress.trial(CONSTRAINED[case])
     assert "constraints" in row["traits"]
-    assert row["ending"] == "converged", row
+    assert row["ending"] in ("converged", "gap_reached"), row

@@ -85,6 +85,10 @@ class Iterate:
         size = max(largest(f), self.solver_error)
         self.step_tolerance = tolerance * size + run.rebuilding[k]
         """For one step of arithmetic on f."""
+        for policy in (last or self).policy, self.policy:
+            if domain.of_states and policy.probabilities is not None:  # its rewards may cancel
+                mixed = dynamics.mean(np.abs(dynamics.model.rewards), policy)
+                self.step_tolerance += 4 * EPS * largest(mixed)
         compounded = max(size, self.true.size) * dynamics.compounding
         self.value_tolerance = tolerance * compounded + run.rebuilding[k]
         """For comparing f with a policy's value."""
