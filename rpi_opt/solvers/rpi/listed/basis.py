@@ -207,9 +207,7 @@ def constrained_basis(matrix: Floats, live: Mask) -> Basis:
     columns = plain.source.whole()
     _, singular, right = np.linalg.svd(np.linalg.qr(columns, mode="r") / np.sqrt(len(live)))
     singular = np.pad(singular, (0, len(right) - len(singular)))
-    # Stretching a dependent direction would only magnify the rounding in the weights.
-    lengths = np.where(singular > DEPENDENT, np.maximum(singular, 1 / MAX_STRETCH), 1.0)
-    transform = right.T / lengths
+    transform = right.T / np.maximum(singular, 1 / MAX_STRETCH)
     source = FeatureMatrix.of(columns @ transform)
     return Basis("orthonormal", source, plain.to_weights @ transform, plain.constant, live)
 

@@ -108,7 +108,7 @@ class ListedProblem:
             # One huge slack, as from a reward of -1e9, has drowned the values that choose the
             # policy. That move is now made, so go again with it capped, to pick up the rest.
             norm, pointwise, cap = L1(), True, max(ZOOM * scale, size)
-        weights = f.weights if cap == np.inf or self.restrictions else self._reweighted(f)
+        weights = self._reweighted(f) if cap < np.inf or self.restrictions else f.weights
         gain = self._gain(f.values - estimate.values)
         self._idle_steps = self._idle_steps + 1 if gain <= noise else 0
         return Estimate(f.values, weights, solver="+".join(solver.used), noise=noise)
@@ -174,10 +174,11 @@ class ListedProblem:
         return settled(rows.model, basis, moved, rows.policy)
 
     def _reweighted(self, estimate: Estimate) -> Floats:
-        """Weights that are a sum of huge steps have lost digits that the values still have."""
+        """Huge steps, or long ones that only constraints can see, cost the weights some digits."""
         f, weights, basis = estimate.values, estimate.weights, self.basis
         lost = f - self.features @ weights[:-1] - weights[-1] * basis.live
-        return weights + basis.to_weights @ basis.project(lost)
+        mended = weights + basis.to_weights @ basis.project(lost)
+        return weights if self.restrictions and self.restrictions.breach(mended) else mended
 
     def _gain(self, change: Floats) -> float:
         """How far a step went: its largest rise, or its mean if entries may fall."""
