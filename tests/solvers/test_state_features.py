@@ -56,7 +56,7 @@ def test_one_feature_for_each_state_is_policy_iteration_despite_a_terrible_rewar
         {"gap": 1e-2, "jumps": False},
         {"constraints": lambda weights: weights >= 0},
     ],
-    ids=str,
+    ids=lambda options: " ".join(options),
 )
 @pytest.mark.parametrize("seed", range(3))
 def test_every_variant_keeps_the_guarantees(seed, options):
