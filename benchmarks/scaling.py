@@ -82,6 +82,7 @@ def jobs(pairs):
 def main(*words):
     print(f"| Job | {' | '.join(f'{pairs:,} pairs' for pairs in PAIRS)} |\n|---|---|---|---|")
     steep = []
+    ro.solve(ro.mdps.chain_walk(100_000))  # loading the compiled sweeps is no growth
     for (name, warm_up), *sized in zip(*map(jobs, (400, *PAIRS)), strict=True):
         if words and not any(word in name for word in words):
             continue
